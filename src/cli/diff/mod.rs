@@ -1,0 +1,183 @@
+//! `fatlint diff`: the command and its text. `changes` does the comparing.
+
+mod changes;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::arguments::Reading;
+use super::list::Format;
+use super::output::Terminal;
+use super::progress;
+use crate::name;
+use crate::report::json;
+use crate::report::style::{BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page};
+use crate::scan::{self, Detail, Input};
+use crate::text::{self, counted};
+use changes::{Changes, Comparison, Snapshot};
+
+const TEMPLATES_SHOWN: usize = 8;
+
+/// Show the targets, kernels and variables that a release has lost or gained
+#[derive(Args)]
+#[command(after_help = "Examples:\n  fatlint diff kernels-1.0.whl kernels-1.1.whl\n\n\
+    Exit status: 1 if a target is lost, or a kernel that is still registered is lost on a target.")]
+pub struct Diff {
+    /// The earlier binary, folder or package
+    old: PathBuf,
+    /// The later one
+    new: PathBuf,
+    /// How to write the differences
+    #[arg(long, default_value = "text", ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Diff {
+    pub fn run(self, terminal: &Terminal) -> Result<u8> {
+        let options = self.reading.options()?;
+        let read = |path: &PathBuf| scan::scan(Input::Paths(&[path]), &options, Detail::Names, Snapshot::of);
+        let (old, new) =
+            progress::during(terminal, &options, || rayon::join(|| read(&self.old), || read(&self.new)));
+        let mut gaps = [old.failures, new.failures].concat();
+        for (origin, snapshot) in old.results.iter().chain(&new.results) {
+            gaps.extend(snapshot.unchecked.iter().map(|cause| (origin.clone(), cause.clone())));
+        }
+        let comparison = Comparison::of(&old.results, &new.results);
+        if self.format == Format::Json {
+            terminal.write(|out| json::write(out, &comparison))?;
+        } else {
+            let mut page = terminal.page();
+            write(&mut page, &comparison, terminal.is_verbose());
+            terminal.print(&page)?;
+        }
+        Ok(terminal.report_gaps(&gaps).max(comparison.has_losses().into()))
+    }
+}
+
+fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
+    let mut described: Vec<(String, &str)> = Vec::new();
+    for changes in comparison.files.iter().filter(|changes| !changes.is_empty()) {
+        page.gap();
+        write_targets(page, changes);
+        // The builds of one library for several toolkits tend to change alike.
+        let mut names = page.fresh();
+        write_names(&mut names, changes, verbose);
+        match described.iter().find(|(text, _)| *text == names.text && text.lines().count() > 1) {
+            Some((_, path)) => page.line(&format!("  kernels and variables: as in {path}")),
+            None => page.text.push_str(&names.text),
+        }
+        described.push((names.text, &changes.new));
+    }
+    page.gap();
+    for (label, files) in
+        [("files removed", &comparison.files_removed), ("files added", &comparison.files_added)]
+    {
+        if !files.is_empty() {
+            page.styled(&[
+                (BOLD, label),
+                (PLAIN, ": "),
+                (PLAIN, &text::listed(files, if verbose { usize::MAX } else { 8 })),
+            ]);
+        }
+    }
+    if !comparison.targets_lost_with_files.is_empty() {
+        page.styled(&[
+            (ERROR, "targets lost with them"),
+            (PLAIN, ": "),
+            (PLAIN, &text::all_listed(&comparison.targets_lost_with_files)),
+        ]);
+    }
+    let changed = comparison.files.iter().filter(|changes| !changes.is_empty()).count();
+    let verdict = if comparison.has_losses() {
+        (ERROR, "Some GPUs have lost code.")
+    } else {
+        (GOOD, "No GPU has lost code.")
+    };
+    page.styled(&[
+        (PLAIN, &format!("Compared {}; {changed} changed. ", counted(comparison.files.len(), "file"))),
+        verdict,
+    ]);
+}
+
+fn write_targets(page: &mut Page, changes: &Changes) {
+    let title = if changes.old == changes.new {
+        changes.new.clone()
+    } else {
+        format!("{} -> {}", changes.old, changes.new)
+    };
+    let growth = 100.0 * (changes.new_bytes as f64 / changes.old_bytes.max(1) as f64 - 1.0);
+    let [old, new] = [changes.old_bytes, changes.new_bytes].map(text::byte_size);
+    page.styled(&[(BOLD, &title), (PLAIN, &format!("  (device code {old} -> {new}, {growth:+.0}%)"))]);
+    for (style, label, targets) in [
+        (ERROR, "  targets lost", &changes.targets_lost),
+        (PLAIN, "  targets now served by a wider one", &changes.targets_replaced),
+        (GOOD, "  targets gained", &changes.targets_gained),
+    ] {
+        if !targets.is_empty() {
+            page.styled(&[(style, label), (PLAIN, ": "), (PLAIN, &text::all_listed(targets))]);
+        }
+    }
+}
+
+fn write_names(page: &mut Page, changes: &Changes, verbose: bool) {
+    let mut lost: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    changes
+        .lost_on_targets
+        .iter()
+        .for_each(|one| lost.entry(text::listed(&one.targets, 4)).or_default().push(one.name.clone()));
+    for (targets, names) in &lost {
+        page.styled(&[
+            (ERROR, &format!("  still registered, but lost on {targets}")),
+            (PLAIN, &format!(": {}", counted(names.len(), "name"))),
+        ]);
+        by_template(page, &[(names, '-')], verbose);
+    }
+    for (noun, added, removed) in [
+        ("kernels", &changes.kernels_added, &changes.kernels_removed),
+        ("variables", &changes.variables_added, &changes.variables_removed),
+    ] {
+        if !added.is_empty() || !removed.is_empty() {
+            page.line(&format!(
+                "  {noun}: {} added, {} removed",
+                text::grouped(added.len()),
+                text::grouped(removed.len())
+            ));
+            by_template(page, &[(added, '+'), (removed, '-')], verbose);
+        }
+    }
+}
+
+fn by_template(page: &mut Page, lists: &[(&Vec<String>, char)], verbose: bool) {
+    let mut templates: BTreeMap<String, Vec<(char, &str)>> = BTreeMap::new();
+    for (names, sign) in lists {
+        names.iter().for_each(|name| templates.entry(name::family(name)).or_default().push((*sign, name)));
+    }
+    let mut templates: Vec<(String, Vec<(char, &str)>)> = templates.into_iter().collect();
+    templates.sort_by_key(|(_, names)| std::cmp::Reverse(names.len()));
+    let shown =
+        if verbose || templates.len() <= TEMPLATES_SHOWN + 1 { templates.len() } else { TEMPLATES_SHOWN };
+    for (template, names) in &templates[..shown] {
+        let count =
+            |(_, sign): &(&Vec<String>, char)| match names.iter().filter(|(own, _)| own == sign).count() {
+                0 => format!("{:7}", ""),
+                count => format!("{:>7}", format!("{sign}{}", text::grouped(count))),
+            };
+        page.line(&format!(
+            "  {}  {}",
+            lists.iter().map(count).collect::<String>(),
+            name::shorten(template, NAME_WIDTH)
+        ));
+        names
+            .iter()
+            .filter(|_| verbose)
+            .for_each(|(sign, name)| page.line(&format!("{sign:>20} {}", name::readable(name))));
+    }
+    if shown < templates.len() {
+        page.line(&format!("    and {} (-v shows all)", counted(templates.len() - shown, "more template")));
+    }
+}

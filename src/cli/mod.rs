@@ -1,0 +1,56 @@
+//! The command line: one file for each command. Only this module prints or reads the environment.
+
+mod arguments;
+mod check;
+mod demangle;
+mod diff;
+mod explain;
+mod extract;
+mod generate;
+mod list;
+mod output;
+mod progress;
+mod symbols;
+mod uris;
+pub mod why;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use crate::report::style::{ERROR, PLAIN};
+use arguments::{Arguments, Command};
+use output::Terminal;
+
+/// The exit code when something could not be checked, or the call was wrong.
+const TROUBLE: u8 = 2;
+/// The demanglers recurse once for each level of a name.
+const STACK_SIZE: usize = 16 << 20;
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::from_environment();
+    let terminal = Terminal::new(&arguments.common);
+    ExitCode::from(run(arguments, &terminal).unwrap_or_else(|error| {
+        let mut page = terminal.error_page();
+        page.styled(&[(ERROR, "error"), (PLAIN, &format!(": {error:#}"))]);
+        // With standard error closed there is nobody left to tell.
+        let _ = anstream::AutoStream::always(io::stderr()).write_all(page.text.as_bytes());
+        TROUBLE
+    }))
+}
+
+fn run(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
+    let jobs = arguments.common.jobs.unwrap_or(0).into();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_SIZE).build();
+    pool.context("cannot start threads; try fewer with --jobs")?.install(|| match arguments.command {
+        Command::Check(command) => command.run(terminal),
+        Command::Why(command) => command.run(terminal),
+        Command::List(command) => command.run(terminal),
+        Command::Extract(command) => command.run(terminal),
+        Command::Diff(command) => command.run(terminal),
+        Command::Demangle(command) => command.run(terminal),
+        Command::Explain(command) => command.run(terminal),
+        Command::Generate(command) => command.run(terminal),
+    })
+}

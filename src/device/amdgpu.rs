@@ -1,0 +1,208 @@
+//! AMDGPU code objects, read as ROCm's loader reads them: kernels from the metadata note,
+//! variables from the global objects of `.symtab`.
+
+use anyhow::{Context, Result, bail, ensure};
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+
+use super::elf::{DeviceElf, flags};
+use super::{Reader, metadata};
+use crate::gpu::{FEATURES, Processor, Target};
+use crate::model::{CodeFormat, CodeObject, Form, NameId, Variable};
+use crate::options::Refusal;
+use crate::text::{counted, lossy};
+
+/// An `s_endpgm`, with at most the padding and preamble that some GPUs need.
+const EMPTY_BODY: u32 = 16;
+const DESCRIPTOR_SUFFIX: &[u8] = b".kd";
+
+pub fn is_for_hsa(data: &[u8]) -> bool {
+    data.get(7) == Some(&64)
+}
+
+fn version(data: &[u8]) -> Option<u8> {
+    data.get(8).map(|abi_version| abi_version.saturating_add(2))
+}
+
+/// The target that the ELF header states. Before v4 a header cannot say "any", so its features
+/// are left out.
+pub fn target(data: &[u8]) -> Option<Target> {
+    let flags = flags(data)?;
+    let name = Processor::with_elf_value(flags as u8).map(|processor| processor.name.to_owned());
+    let mut target = Target::new(&name.unwrap_or_else(|| format!("amdgpu-{:#04x}", flags as u8)));
+    for (feature, shift) in FEATURES.into_iter().zip([10, 8]) {
+        if let setting @ (2 | 3) = flags >> shift & 3
+            && version(data)? >= 4
+        {
+            target = target.with_feature(feature, setting == 3);
+        }
+    }
+    Some(target)
+}
+
+/// What `.symtab` says about one name.
+#[derive(Default, Clone, Copy)]
+struct Defined {
+    code_size: Option<u32>,
+    descriptor: bool,
+    local_descriptor: bool,
+    variable: bool,
+}
+
+pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
+    let file = DeviceElf::parse(data)?;
+    file.check_extent()?;
+    let version = version(data).unwrap_or(0);
+    ensure!(is_for_hsa(data), "the code object is not built for the HSA runtime (OS ABI {})", data[7]);
+    ensure!(version >= 3, Refusal("code object v2 is not supported".into()));
+    ensure!(
+        !file.symbols.is_empty(),
+        "the code object has been stripped of .symtab, where the loader looks for every kernel and variable"
+    );
+    check_header(reader, &file, object);
+    check_relocations(reader, &file, object)?;
+    let defined = read_symbols(reader, &file, object)?;
+    read_kernels(reader, &file, object, &defined)?;
+    object.has_line_table = file.has_line_table();
+    Ok(CodeFormat::Amdgpu { version })
+}
+
+fn check_header(reader: &mut Reader, file: &DeviceElf, object: &CodeObject) {
+    let Some(stated) = target(file.data) else { return };
+    let id = &object.target;
+    let other_processor = Processor::named(id.processor()).is_some() && id.processor() != stated.processor();
+    let opposite = |feature: &&str| {
+        id.feature(feature).zip(stated.feature(feature)).is_some_and(|(one, other)| one != other)
+    };
+    if other_processor || FEATURES.iter().any(opposite) {
+        reader.refuse(object, format!("the fat binary lists it for {id}, but its ELF header says {stated}"));
+    }
+    if stated.is_generic() && flags(file.data).is_some_and(|flags| flags >> 24 == 0) {
+        reader.refuse(object, "it is built for a generic target but states no generic version".into());
+    }
+    if reader.form != Form::DeviceOnly && file.header.e_type(LE) != elf::ET_DYN {
+        reader.refuse(object, "the code object is not linked: it is no ELF shared object".into());
+    }
+}
+
+/// Nothing links code objects to each other at run time.
+fn check_relocations(reader: &mut Reader, file: &DeviceElf, object: &CodeObject) -> Result<()> {
+    const LOADER_APPLIES: [u32; 6] = [0, 1, 2, 3, 6, 13];
+    let is_dynamic = |section: &&super::elf::Section| {
+        section.sh_type(LE) == elf::SHT_RELA && section.sh_flags(LE).contains(elf::SHF_ALLOC)
+    };
+    for section in file.sections.iter().filter(is_dynamic) {
+        let symbols = file.sections.symbol_table_by_index(LE, file.data, section.link(LE));
+        for entry in file.relocations(section)? {
+            if !LOADER_APPLIES.contains(&entry.r_type.0) {
+                reader.refuse(
+                    object,
+                    format!("it has a relocation of type {}, which the loader cannot apply", entry.r_type.0),
+                );
+                return Ok(());
+            }
+            let Some(index) = entry.symbol() else { continue };
+            let symbols = symbols.as_ref().map_err(|error| *error)?;
+            let symbol = symbols.symbol(index)?;
+            if symbol.is_undefined(LE) && symbol.st_type() == elf::STT_NOTYPE && entry.r_addend == 0 {
+                reader.refuse(
+                    object,
+                    format!("it uses the undefined symbol {}", lossy(symbols.symbol_name(LE, symbol)?)),
+                );
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn read_symbols(reader: &mut Reader, file: &DeviceElf, object: &mut CodeObject) -> Result<Vec<Defined>> {
+    let mut defined = vec![Defined::default(); reader.code.names.count()];
+    let mut repeated = None;
+    for symbol in file.symbols.iter().filter(|symbol| !symbol.is_undefined(LE)) {
+        let is_function = symbol.st_type() == elf::STT_FUNC;
+        if !is_function && !matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_COMMON) {
+            continue;
+        }
+        let (name, local) = (file.name(symbol)?, symbol.is_local());
+        let kernel = name.strip_suffix(DESCRIPTOR_SUFFIX).filter(|_| !is_function);
+        if is_function && local {
+            continue;
+        }
+        let id = reader.code.names.intern(kernel.unwrap_or(name));
+        defined.resize(defined.len().max(id as usize + 1), Defined::default());
+        let entry = &mut defined[id as usize];
+        let seen_before = match (is_function, kernel, local) {
+            (true, ..) => {
+                entry.code_size = Some(symbol.st_size(LE).try_into().unwrap_or(u32::MAX));
+                false
+            }
+            (_, Some(_), true) => {
+                entry.local_descriptor = true;
+                false
+            }
+            (_, Some(_), false) => std::mem::replace(&mut entry.descriptor, true),
+            (_, None, _) => {
+                object.variables.push(Variable { name: id, size: Some(symbol.st_size(LE)), local });
+                !local && std::mem::replace(&mut entry.variable, true)
+            }
+        };
+        repeated = repeated.or(seen_before.then_some(name));
+    }
+    if let Some(name) = repeated {
+        reader.refuse(object, format!("it defines the symbol {} twice", lossy(name)));
+    }
+    Ok(defined)
+}
+
+fn read_kernels(
+    reader: &mut Reader,
+    file: &DeviceElf,
+    object: &mut CodeObject,
+    defined: &[Defined],
+) -> Result<()> {
+    let mut unresolved: Vec<&[u8]> = Vec::new();
+    let mut has_metadata = false;
+    let lookup = |id: Option<NameId>| id.and_then(|id| defined.get(id as usize)).copied().unwrap_or_default();
+    for section in file.sections.iter() {
+        let Some(notes) = section.notes(LE, file.data).context("the code object's notes are corrupt")? else {
+            continue;
+        };
+        for note in notes {
+            let note = note.context("the code object's notes are corrupt")?;
+            if note.name() != b"AMDGPU" || note.n_type(LE).0 != 32 {
+                continue;
+            }
+            has_metadata = true;
+            let code = &mut reader.code;
+            metadata::read(note.desc(), code, &mut reader.metadata, |code, mut kernel, symbol| {
+                let stem = symbol.strip_suffix(DESCRIPTOR_SUFFIX);
+                let descriptor = match stem {
+                    Some(stem) if stem == code.names.get(kernel.name) => lookup(Some(kernel.name)),
+                    _ => lookup(stem.and_then(|stem| code.names.find(stem))),
+                };
+                unresolved.extend((!descriptor.descriptor).then_some(symbol));
+                kernel.local = descriptor.local_descriptor && !descriptor.descriptor;
+                kernel.code_size = descriptor.code_size.unwrap_or(0);
+                kernel.empty = descriptor.code_size.is_some_and(|size| size <= EMPTY_BODY);
+                object.kernels.push(kernel);
+            })
+            .context("the code object's metadata cannot be read")?;
+        }
+    }
+    if !has_metadata && defined.iter().any(|entry| entry.descriptor) {
+        bail!("the code object has kernels but no metadata note to list them");
+    }
+    if let Some(first) = unresolved.first() {
+        let count = counted(unresolved.len(), "kernel");
+        reader.refuse(
+            object,
+            format!(
+                "its metadata lists {count} with no global descriptor in .symtab, such as {}",
+                lossy(first)
+            ),
+        );
+    }
+    Ok(())
+}

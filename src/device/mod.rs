@@ -1,0 +1,121 @@
+//! Reads code objects into the kernels and variables that a runtime would find in them.
+
+mod amdgpu;
+mod bitcode;
+mod bitstream;
+mod cubin;
+mod elf;
+mod lines;
+mod metadata;
+mod ptx;
+mod spirv;
+
+use anyhow::{Result, bail};
+use foldhash::HashMap;
+
+use crate::fatbin::{Entry, Stored};
+use crate::gpu::Target;
+use crate::inflate::Inflater;
+use crate::model::{CodeFormat, CodeObject, Defect, DefectKind, DeviceCode, Form, Names, Runtime};
+use crate::options::Refusal;
+use elf::DeviceElf;
+pub use lines::kernel_lines;
+
+/// Which runtime's bare code object starts with these bytes, if any.
+pub fn runtime_of(data: &[u8]) -> Option<Runtime> {
+    match elf::machine(data)? {
+        object::elf::EM_AMDGPU if amdgpu::is_for_hsa(data) => Some(Runtime::Hip),
+        object::elf::EM_CUDA => Some(Runtime::Cuda),
+        _ => None,
+    }
+}
+
+/// The target of a code object that stands in no container, and the object without what follows.
+pub fn bare(data: &[u8]) -> Option<(Target, &[u8])> {
+    let target = match runtime_of(data)? {
+        Runtime::Hip => amdgpu::target(data)?,
+        Runtime::Cuda => cubin::target(data)?,
+    };
+    Some((target, DeviceElf::parse(data).map_or(data, |object| object.without_trailer())))
+}
+
+/// Reads one module's device code. Names are borrowed from `file` where they lie in it.
+pub fn read<'a>(stored: &Stored, file: &'a [u8], form: Form, inflater: &Inflater) -> DeviceCode<'a> {
+    let code = DeviceCode { names: Names::borrowing_from(file), ..DeviceCode::default() };
+    let mut reader = Reader { code, form, metadata: metadata::Memo::default(), parts: HashMap::default() };
+    let outcome = stored.open(inflater, |container, entries| {
+        reader.code.container = container;
+        entries.iter().enumerate().for_each(|(index, entry)| reader.add(index, entry, inflater));
+    });
+    if let Err(error) = outcome {
+        reader.code.record(None, &error);
+    }
+    reader.code
+}
+
+/// What the format readers fill in.
+struct Reader<'a> {
+    code: DeviceCode<'a>,
+    form: Form,
+    metadata: metadata::Memo,
+    /// The objects that are being put together from several entries.
+    parts: HashMap<Target, usize>,
+}
+
+impl Reader<'_> {
+    fn add(&mut self, index: usize, entry: &Entry, inflater: &Inflater) {
+        let mut object = CodeObject::unread(entry.target.clone(), index, entry.block.size());
+        let outcome = match entry.unsupported {
+            Some(reason) => Err(Refusal(reason.into()).into()),
+            None => inflater.with(entry.block, |bytes| self.read_object(bytes, &mut object)).flatten(),
+        };
+        match outcome {
+            Ok(format) => object.format = Some(format),
+            Err(error) => self.code.record(Some(&entry.target), &error),
+        }
+        let position = self.code.objects.len();
+        let position =
+            entry.part.map_or(position, |_| *self.parts.entry(entry.target.clone()).or_insert(position));
+        match self.code.objects.get_mut(position) {
+            Some(whole) => {
+                whole.format = whole.format.and(object.format);
+                whole.size += object.size;
+                whole.kernels.extend(object.kernels);
+                whole.variables.extend(object.variables);
+            }
+            None => self.code.objects.push(object),
+        }
+    }
+
+    fn read_object(&mut self, bytes: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
+        let for_nvidia = object.target.capability();
+        match elf::machine(bytes) {
+            Some(object::elf::EM_AMDGPU) if for_nvidia.is_none() => amdgpu::read(self, bytes, object),
+            Some(object::elf::EM_CUDA) if for_nvidia.is_some() => cubin::read(self, bytes, object),
+            Some(machine) => bail!("it is an ELF file for another kind of processor (machine {})", machine.0),
+            None if bitstream::is_bitcode(bytes) => {
+                if self.form == Form::Linked && !object.target.is_spirv() {
+                    let text = "the fat binary holds LLVM bitcode, which no runtime can load";
+                    self.code.defects.push(Defect::new(DefectKind::Unlinked, Some(&object.target), text));
+                }
+                bitcode::read(self, bytes, object)
+            }
+            None if spirv::is_module(bytes) => spirv::read(self, bytes, object),
+            None if for_nvidia.is_some_and(|capability| capability.ptx) => ptx::read(self, bytes, object),
+            None if bytes.is_empty() => bail!("its entry in the fat binary is empty"),
+            // The bundler also bundles assembly and preprocessed source, for -S and -E.
+            None if self.form == Form::DeviceOnly && str::from_utf8(bytes).is_ok() && !bytes.contains(&0) => {
+                bail!(Refusal("it is text, not compiled code".into()))
+            }
+            None => bail!(
+                "it starts with \"{}\", which is no code object",
+                bytes[..bytes.len().min(8)].escape_ascii()
+            ),
+        }
+    }
+
+    /// Records something that makes the loader refuse a code object that can still be read.
+    fn refuse(&mut self, object: &CodeObject, text: String) {
+        self.code.defects.push(Defect::new(DefectKind::Damaged, Some(&object.target), text));
+    }
+}

@@ -1,0 +1,123 @@
+//! Clang's offload bundles, plain and compressed.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Entry, MOST_ENTRIES};
+use crate::gpu::Target;
+use crate::inflate::{Block, Codec};
+use crate::model::Container;
+use crate::options::Refusal;
+use crate::{bytes, text};
+
+pub const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
+const CUT: &str = "the bundle is cut short in its header";
+
+pub fn is_plain(data: &[u8]) -> bool {
+    data.starts_with(MAGIC.as_bytes())
+}
+
+pub fn is_compressed(data: &[u8]) -> bool {
+    // The version's high byte tells it from a text that happens to start with these letters.
+    matches!(data, [b'C', b'C', b'O', b'B', _, 0, ..])
+}
+
+pub fn compressed(data: &[u8]) -> Result<(Container, Block<'_>)> {
+    let version = bytes::u16_at(data, 4).context(CUT)?;
+    let narrow = |at| bytes::u32_at(data, at).map(u64::from).context(CUT);
+    let wide = |at| bytes::u64_at(data, at).context(CUT);
+    let (total, size, header) = match version {
+        // Version 1 gives no length; its stream ends by itself.
+        1 => (data.len() as u64, narrow(8)?, 20),
+        2 => (narrow(8)?, narrow(12)?, 24),
+        3 => (wide(8)?, wide(16)?, 32),
+        0 => bail!("the compressed bundle has header version 0"),
+        _ => bail!(Refusal(format!("compressed bundle header version {version} is not supported"))),
+    };
+    let codec = match bytes::u16_at(data, 6).context(CUT)? {
+        0 => Codec::Zlib,
+        1 => Codec::Zstd,
+        other => bail!("the compressed bundle names method {other}; expected 0 (zlib) or 1 (zstd)"),
+    };
+    let stream = total.checked_sub(header).and_then(|length| bytes::slice(data, header, length));
+    let stream = stream.with_context(|| {
+        format!("the compressed bundle declares {total} bytes, and {} are there", data.len())
+    })?;
+    let container =
+        Container { codec: Some(codec), compressed_version: Some(version), split: false, stored_size: total };
+    Ok((container, Block { bytes: stream, packing: Some((codec, size)) }))
+}
+
+/// The entries for GPUs, and the bundle's length.
+pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
+    ensure!(is_plain(data), "the compressed bundle does not hold a bundle");
+    let count = bytes::u64_at(data, 24).context(CUT)?;
+    ensure!(
+        count <= data.len() as u64 / 24,
+        "the bundle declares {count} entries, more than it has room for"
+    );
+    let (mut entries, mut at, mut end) = (Vec::new(), 32, 32);
+    for _ in 0..count {
+        let field = |offset| bytes::u64_at(data, at + offset).context(CUT);
+        let (offset, size, length) = (field(0)?, field(8)?, field(16)?);
+        let id = bytes::slice(data, at + 24, length).filter(|_| length <= 1024).context(CUT)?;
+        at += 24 + length;
+        end = end.max(at);
+        let Some(target) = target_of(&text::lossy(id))? else { continue };
+        let payload = bytes::slice(data, offset, size).with_context(|| {
+            format!("the bundle is cut short: {target} takes {size} bytes from offset {offset}")
+        })?;
+        end = end.max(offset + size);
+        entries.push(Entry { id, ..Entry::new(target, Block::plain(payload)) });
+        ensure!(
+            entries.len() <= MOST_ENTRIES,
+            Refusal(format!("the bundle has over {MOST_ENTRIES} entries, the limit"))
+        );
+    }
+    Ok((entries, end))
+}
+
+/// The target in an entry ID such as `hipv4-amdgcn-amd-amdhsa--gfx906:xnack-`, or `None` for an
+/// entry that HIP skips. Processor names hold dashes and features end in one, so the ID is split
+/// from the left.
+pub fn target_of(id: &str) -> Result<Option<Target>> {
+    let id = id.trim_end_matches('\0');
+    let fields: Vec<&str> = id.splitn(5, '-').collect();
+    match fields[..] {
+        ["host" | "openmp" | "sycl" | "cuda", ..] => Ok(None),
+        ["hip" | "hipv4" | "hcc", cpu, "amd", "amdhsa", rest]
+            if cpu == "amdgcn" || cpu == "spirv64" || cpu.starts_with("amdgpu") =>
+        {
+            let has_no_environment = rest.starts_with("gfx") || rest.starts_with("amdgcnspirv");
+            let target =
+                if has_no_environment { Some(rest) } else { rest.split_once('-').map(|(_, target)| target) };
+            let target = target.filter(|target| !target.is_empty());
+            Ok(Some(Target::new(target.with_context(|| format!("the entry ID `{id}` names no GPU"))?)))
+        }
+        // HIP for other vendors' GPUs, through OpenCL or Level Zero.
+        ["hip" | "hipv4", "spirv64", ..] => Ok(Some(Target::new("spirv64"))),
+        _ => bail!("the entry ID `{id}` is none that the runtime accepts"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_id_gives_its_target() {
+        for (id, expected) in [
+            ("hipv4-amdgcn-amd-amdhsa--gfx906:sramecc+:xnack-", Some("gfx906:sramecc+:xnack-")),
+            ("hip-amdgcn-amd-amdhsa-gfx1030\0", Some("gfx1030")),
+            ("hcc-amdgcn-amd-amdhsa--gfx900", Some("gfx900")),
+            ("hip-amdgcn-amd-amdhsa--gfx10-3-generic", Some("gfx10-3-generic")),
+            ("hip-amdgpu9.0a-amd-amdhsa--gfx90a", Some("gfx90a")),
+            ("hipv4-spirv64-amd-amdhsa-unknown-amdgcnspirv", Some("amdgcnspirv")),
+            ("hipv4-amdgcn-amd-amdhsa--gfx9999-future", Some("gfx9999-future")),
+            ("openmp-amdgcn-amd-amdhsa--gfx90a", None),
+            ("host-x86_64-unknown-linux--", None),
+        ] {
+            assert_eq!(target_of(id).unwrap().as_ref().map(Target::as_str), expected, "{id}");
+        }
+        assert!(target_of("hipv4-amdgcn-amd-amdhsa-").is_err());
+    }
+}

@@ -1,0 +1,143 @@
+//! kpack: a split binary keeps a marker, and its code objects lie in archives beside it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Entry;
+use crate::gpu::Target;
+use crate::inflate::{Block, Codec};
+use crate::msgpack::{Cursor, Parsed};
+use crate::options::Refusal;
+use crate::{bytes, text};
+
+/// What a split binary's wrappers point at.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Marker {
+    /// The host binary's name in the archives.
+    pub binary: String,
+    /// Relative to the binary's folder, with `@GFXARCH@` for the target.
+    pub search_paths: Vec<String>,
+}
+
+impl Marker {
+    pub fn parse(data: &[u8]) -> Result<Self> {
+        let mut marker = Self::default();
+        let parsed = Cursor::new(data).map(|key, value| match key {
+            b"kernel_name" => value.text().map(|name| marker.binary = text::lossy(name).into()),
+            b"kpack_search_paths" => {
+                value.array(|path| path.text().map(|path| marker.search_paths.push(text::lossy(path).into())))
+            }
+            _ => value.skip(),
+        });
+        parsed.context("the kpack marker cannot be read")?;
+        ensure!(
+            !marker.binary.is_empty() && !marker.search_paths.is_empty(),
+            "the kpack marker lacks its name or its search paths"
+        );
+        Ok(marker)
+    }
+
+    pub fn key(&self, module: u32) -> String {
+        format!("{}#{module}", self.binary)
+    }
+}
+
+pub fn is_archive(data: &[u8]) -> bool {
+    matches!(data, [b'K', b'P', b'A', b'K', _, 0, 0, 0, ..])
+}
+
+pub struct Archive<'a> {
+    pub targets: Vec<Target>,
+    /// By the key of the module.
+    pub modules: BTreeMap<String, Vec<Entry<'a>>>,
+}
+
+#[derive(Default)]
+struct Contents<'a> {
+    targets: Vec<Target>,
+    scheme: &'a [u8],
+    /// Offset and size.
+    blobs: Vec<(u64, u64)>,
+    zstd: (u64, u64),
+    /// Key, target, item number and inflated size.
+    items: Vec<(&'a [u8], &'a [u8], (u64, u64))>,
+}
+
+impl<'a> Archive<'a> {
+    pub fn parse(data: &'a [u8]) -> Result<Self> {
+        let version =
+            bytes::u32_at(data, 4).filter(|_| is_archive(data)).context("it is no kpack archive")?;
+        ensure!(version == 1, Refusal(format!("kpack version {version} is not supported")));
+        let table = bytes::u64_at(data, 8).and_then(|offset| bytes::tail(data, offset));
+        let contents = contents(table.context("it is cut short before its table of contents")?);
+        let contents = contents.context("its table of contents cannot be read")?;
+        let (stored, codec) = match contents.scheme {
+            b"none" | b"" => (
+                contents.blobs.iter().map(|(offset, size)| bytes::slice(data, *offset, *size)).collect(),
+                None,
+            ),
+            b"zstd-per-kernel" => {
+                (bytes::slice(data, contents.zstd.0, contents.zstd.1).and_then(frames), Some(Codec::Zstd))
+            }
+            other => bail!(Refusal(format!("kpack compression `{}` is not supported", text::lossy(other)))),
+        };
+        let stored: Vec<&[u8]> = stored.context("its code objects lie past its end")?;
+        let mut modules: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
+        for (key, target, (number, size)) in contents.items {
+            let bytes = *usize::try_from(number)
+                .ok()
+                .and_then(|number| stored.get(number))
+                .with_context(|| format!("it lists item {number} but holds {}", stored.len()))?;
+            let block = Block { bytes, packing: codec.map(|codec| (codec, size)) };
+            modules
+                .entry(text::lossy(key).into())
+                .or_default()
+                .push(Entry::new(Target::new(&text::lossy(target)), block));
+        }
+        Ok(Self { targets: contents.targets, modules })
+    }
+}
+
+fn contents(table: &[u8]) -> Parsed<Contents<'_>> {
+    let mut contents = Contents::default();
+    Cursor::new(table).map(|key, value| match key {
+        b"gfx_arches" => {
+            value.array(|id| id.text().map(|id| contents.targets.push(Target::new(&text::lossy(id)))))
+        }
+        b"compression_scheme" => value.text().map(|scheme| contents.scheme = scheme),
+        b"zstd_offset" => value.unsigned().map(|offset| contents.zstd.0 = offset),
+        b"zstd_size" => value.unsigned().map(|size| contents.zstd.1 = size),
+        b"blobs" => value
+            .array(|blob| two_numbers(blob, b"offset", b"size").map(|extent| contents.blobs.push(extent))),
+        b"toc" => value.map(|module, targets| {
+            targets.map(|target, item| {
+                two_numbers(item, b"ordinal", b"original_size")
+                    .map(|item| contents.items.push((module, target, item)))
+            })
+        }),
+        _ => value.skip(),
+    })?;
+    Ok(contents)
+}
+
+fn two_numbers(map: &mut Cursor, first: &[u8], second: &[u8]) -> Parsed<(u64, u64)> {
+    let mut numbers = (u64::MAX, 0);
+    map.map(|key, value| match key {
+        _ if key == first => value.unsigned().map(|number| numbers.0 = number),
+        _ if key == second => value.unsigned().map(|number| numbers.1 = number),
+        _ => value.skip(),
+    })?;
+    Ok(numbers)
+}
+
+/// A count, then a length in front of each frame.
+fn frames(region: &[u8]) -> Option<Vec<&[u8]>> {
+    let (mut frames, mut at) = (Vec::new(), 4);
+    for _ in 0..bytes::u32_at(region, 0)? {
+        let frame = bytes::slice(region, at + 4, bytes::u32_at(region, at)?.into())?;
+        at += 4 + frame.len() as u64;
+        frames.push(frame);
+    }
+    Some(frames)
+}

@@ -1,0 +1,82 @@
+//! Which one of a module's code objects a device loads. The choice is per module, never per
+//! kernel, and a failed load tries nothing else.
+
+use super::target::Capability;
+use super::{FEATURES, Processor, Target};
+use crate::model::CodeObject;
+
+/// `device` states each feature that its processor has, as a real GPU does.
+pub fn choose(device: &Target, objects: &[CodeObject]) -> Option<usize> {
+    let rank = |target: &Target| match device.capability() {
+        Some(capability) => nvidia_rank(capability.number, target.capability()?),
+        None => amd_rank(device, target),
+    };
+    let ranked = objects.iter().enumerate();
+    let ranked = ranked.filter_map(|(index, object)| Some((rank(&object.target)?, index)));
+    ranked.min().map(|(_, index)| index)
+}
+
+/// Lower is better; `None` does not load.
+type Rank = Option<(u8, u32, bool)>;
+
+/// The device's own processor, then its generic, then SPIR-V.
+fn amd_rank(device: &Target, target: &Target) -> Rank {
+    let generic = Processor::named(device.processor()).and_then(|processor| processor.generic);
+    let order = match target.processor() {
+        own if own == device.processor() => 0,
+        other if Some(other) == generic => 1,
+        _ if target.is_spirv() => 2,
+        _ => return None,
+    };
+    let fits = FEATURES.iter().all(|feature| match (target.feature(feature), device.feature(feature)) {
+        (Some(wanted), Some(actual)) => wanted == actual,
+        _ => true,
+    });
+    fits.then_some((order, 0, false))
+}
+
+/// The newest cubin that runs, else the newest PTX that compiles.
+fn nvidia_rank(device: u32, code: Capability) -> Rank {
+    // Tegra parts are left out of the rule that a cubin runs on later minor versions.
+    const TEGRA: [u32; 5] = [53, 62, 72, 87, 101];
+    let distance = device.checked_sub(code.number)?;
+    let same_family = distance == 0 || (device / 10 == code.number / 10 && !TEGRA.contains(&device));
+    let runs = match code.suffix {
+        Some('a') => distance == 0,
+        Some(_) => same_family,
+        None => code.ptx || same_family,
+    };
+    runs.then_some((code.ptx.into(), distance, code.suffix != Some('a')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(device: &str, built: &str) -> Option<String> {
+        let objects: Vec<CodeObject> =
+            built.split(' ').map(|id| CodeObject::unread(Target::new(id), 0, 0)).collect();
+        choose(&Target::new(device), &objects).map(|index| objects[index].target.to_string())
+    }
+
+    #[test]
+    fn devices_load_what_their_runtime_would() {
+        for (device, built, expected) in [
+            ("gfx1151", "amdgcnspirv gfx11-generic gfx1151", Some("gfx1151")),
+            ("gfx1151", "amdgcnspirv gfx11-generic gfx1100", Some("gfx11-generic")),
+            ("gfx1200", "amdgcnspirv gfx11-generic", Some("amdgcnspirv")),
+            ("gfx1031", "gfx1030", None),
+            ("gfx90a:sramecc+:xnack-", "gfx9-generic", None),
+            ("gfx90a:sramecc+:xnack-", "gfx90a:xnack+ gfx90a:xnack-", Some("gfx90a:xnack-")),
+            ("gfx90a:sramecc+:xnack-", "gfx90a:sramecc-", None),
+            ("sm_89", "sm_75 sm_80 sm_86 compute_89", Some("sm_86")),
+            ("sm_80", "sm_86 compute_86", None),
+            ("sm_120", "sm_90 compute_80 compute_90 compute_100a", Some("compute_90")),
+            ("sm_90", "sm_90 sm_90a", Some("sm_90a")),
+            ("sm_103", "sm_100a sm_100f", Some("sm_100f")),
+            ("sm_120", "sm_100f compute_100f", None),
+        ] {
+            assert_eq!(chosen(device, built).as_deref(), expected, "{device} from {built}");
+        }
+    }
+}

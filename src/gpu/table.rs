@@ -1,0 +1,51 @@
+//! The known processors, read from `processors.txt`.
+
+use std::sync::LazyLock;
+
+#[derive(Debug)]
+pub struct Processor {
+    pub name: &'static str,
+    /// The low byte of `e_flags` in an AMDGPU code object.
+    pub elf_value: Option<u8>,
+    features: &'static str,
+    pub generic: Option<&'static str>,
+    products: &'static str,
+}
+
+static PROCESSORS: LazyLock<Vec<Processor>> = LazyLock::new(|| {
+    let rows = include_str!("processors.txt").lines().filter(|line| !line.starts_with('#'));
+    rows.map(|row| {
+        let mut columns = row.split('|').map(str::trim);
+        let mut next = || columns.next().unwrap_or_default();
+        Processor {
+            name: next(),
+            elf_value: u8::from_str_radix(next(), 16).ok(),
+            features: next(),
+            generic: Some(next()).filter(|generic| !generic.is_empty()),
+            products: next(),
+        }
+    })
+    .collect()
+});
+
+impl Processor {
+    pub fn all() -> &'static [Self] {
+        &PROCESSORS
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PROCESSORS.iter().find(|processor| processor.name == name)
+    }
+
+    pub fn with_elf_value(value: u8) -> Option<&'static Self> {
+        PROCESSORS.iter().find(|processor| processor.elf_value == Some(value))
+    }
+
+    pub fn has_feature(&self, feature: &str) -> bool {
+        self.features.split(' ').any(|known| known == feature)
+    }
+
+    pub fn products(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.products.split(", ").filter(|product| !product.is_empty())
+    }
+}

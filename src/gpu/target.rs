@@ -1,0 +1,93 @@
+//! Target IDs. They stay text, so that a GPU newer than this program is data and not an error.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// The features that an AMD target ID can switch, in the order of a canonical ID.
+pub const FEATURES: [&str; 2] = ["sramecc", "xnack"];
+
+/// What a code object is built for: `gfx90a:xnack-`, `amdgcnspirv`, `sm_90a`, `compute_80`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Target(Arc<str>);
+
+/// The parts of an NVIDIA target.
+#[derive(Debug, Clone, Copy)]
+pub struct Capability {
+    /// 90 for compute capability 9.0.
+    pub number: u32,
+    /// `a` for one exact GPU, `f` for one family.
+    pub suffix: Option<char>,
+    pub ptx: bool,
+}
+
+impl Target {
+    pub(crate) fn new(id: &str) -> Self {
+        Self(id.into())
+    }
+
+    pub(crate) fn sorted<'a>(targets: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut targets: Vec<&Self> = targets.into_iter().collect();
+        targets.sort_unstable();
+        targets.dedup();
+        targets.into_iter().cloned().collect()
+    }
+
+    /// The ID as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn processor(&self) -> &str {
+        self.0.split(':').next().unwrap_or_default()
+    }
+
+    /// On, off, or `None` for any.
+    pub(crate) fn feature(&self, name: &str) -> Option<bool> {
+        self.0.split(':').skip(1).find_map(|feature| match feature.strip_prefix(name)? {
+            "+" => Some(true),
+            "-" => Some(false),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn with_feature(&self, name: &str, on: bool) -> Self {
+        Self::new(&format!("{self}:{name}{}", if on { '+' } else { '-' }))
+    }
+
+    pub(crate) fn is_generic(&self) -> bool {
+        self.processor().ends_with("-generic")
+    }
+
+    pub(crate) fn is_spirv(&self) -> bool {
+        self.processor() == "amdgcnspirv"
+    }
+
+    /// Whether the driver has to compile it when the program loads.
+    pub(crate) fn compiles_at_load(&self) -> bool {
+        self.is_spirv() || self.capability().is_some_and(|capability| capability.ptx)
+    }
+
+    pub(crate) fn capability(&self) -> Option<Capability> {
+        let (kind, rest) = self.0.split_once('_')?;
+        let digits = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
+        matches!(kind, "sm" | "compute").then_some(Capability {
+            number: digits.parse().ok()?,
+            suffix: rest[digits.len()..].chars().next(),
+            ptx: kind == "compute",
+        })
+    }
+}
+
+impl AsRef<str> for Target {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}

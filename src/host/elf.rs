@@ -1,0 +1,115 @@
+//! Linked ELF files, read through their program headers and dynamic table as `ld.so` reads
+//! them, so that it does not matter whether they have section headers.
+
+use anyhow::{Context, Result, bail};
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::dynamic::{DT_RELA, Dynamic};
+use goblin::elf::program_header::{PF_W, PF_X, PT_GNU_RELRO, PT_LOAD};
+use goblin::elf::reloc::{self, RelocSection};
+use goblin::elf::{Elf, ProgramHeader};
+use object::LittleEndian as LE;
+use object::elf::Sym64;
+use object::read::elf::Sym;
+
+use super::{Image, Region};
+use crate::bytes;
+
+pub fn load(image: &mut Image) -> Result<()> {
+    let context = Ctx::new(Container::Big, Endian::Little);
+    let header = Elf::parse_header(image.data)?;
+    let offset = usize::try_from(header.e_phoff)?;
+    let segments = ProgramHeader::parse(image.data, offset, header.e_phnum.into(), context)
+        .context("cannot read its program headers")?;
+    map_segments(image, &segments)?;
+    let dynamic = Dynamic::parse(image.data, &segments, context).context("cannot read its dynamic table")?;
+    if let Some(dynamic) = &dynamic {
+        relocate(image, dynamic, context).context("cannot read its dynamic relocations")?;
+    }
+    image.sort();
+    image.initializers = initializers(image, dynamic.as_ref());
+    Ok(())
+}
+
+fn map_segments(image: &mut Image, segments: &[ProgramHeader]) -> Result<()> {
+    let relro = segments.iter().find(|segment| segment.p_type == PT_GNU_RELRO);
+    for segment in segments.iter().filter(|segment| segment.p_type == PT_LOAD && segment.p_memsz > 0) {
+        let offset = if segment.p_filesz == 0 { 0 } else { segment.p_offset };
+        let Some(bytes) = bytes::slice(image.data, offset, segment.p_filesz) else {
+            bail!("is cut short: the segment at offset {offset:#x} lies past its end");
+        };
+        // The front of a writable segment may turn read-only once it is relocated.
+        let sealed = relro.filter(|relro| relro.p_vaddr == segment.p_vaddr);
+        let sealed = sealed.map_or(0, |relro| relro.p_memsz.min(segment.p_memsz));
+        for (start, end, writable) in
+            [(0, sealed, false), (sealed, segment.p_memsz, segment.p_flags & PF_W != 0)]
+        {
+            image.regions.extend((start < end).then(|| Region {
+                address: segment.p_vaddr.wrapping_add(start),
+                size: end - start,
+                bytes: bytes::tail(bytes, start).unwrap_or_default(),
+                writable,
+                executable: segment.p_flags & PF_X != 0,
+                relocated: None,
+            }));
+        }
+    }
+    image.sort();
+    Ok(())
+}
+
+/// The image is laid out at its own link address, where REL and RELR relative relocations
+/// already hold their final values and need no work.
+fn relocate(image: &mut Image, dynamic: &Dynamic, context: Ctx) -> Result<()> {
+    let (data, info) = (image.data, &dynamic.info);
+    let tables = [
+        (info.rela, info.relasz, true),
+        (info.rel, info.relsz, false),
+        (info.jmprel, info.pltrelsz, info.pltrel == DT_RELA),
+    ];
+    let mut pointers = Vec::new();
+    for (offset, size, is_rela) in tables {
+        for entry in &RelocSection::parse(data, offset, size, is_rela, context)? {
+            let addend = entry.r_addend.map(i64::cast_unsigned);
+            let addend = || addend.or_else(|| image.pointer(entry.r_offset)).unwrap_or(0);
+            let addend = match entry.r_type {
+                reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => {
+                    pointers.push((entry.r_offset, addend()));
+                    continue;
+                }
+                reloc::R_X86_64_64 | reloc::R_AARCH64_ABS64 => addend(),
+                reloc::R_X86_64_GLOB_DAT | reloc::R_X86_64_JUMP_SLOT => 0,
+                reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT if is_rela => addend(),
+                reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT => 0,
+                _ => continue,
+            };
+            let place =
+                (info.symtab as u64).saturating_add(entry.r_sym as u64 * size_of::<Sym64<LE>>() as u64);
+            let symbol = bytes::tail(data, place).and_then(|rest| object::from_bytes::<Sym64<LE>>(rest).ok());
+            let (symbol, _) =
+                symbol.with_context(|| format!("symbol {} lies outside the file", entry.r_sym))?;
+            let address = if symbol.is_undefined(LE) {
+                let name =
+                    bytes::c_string(data, (info.strtab as u64).saturating_add(symbol.st_name(LE).into()));
+                image.imports.add(name.context("a symbol's name lies outside the file")?)
+            } else {
+                symbol.st_value(LE)
+            };
+            pointers.push((entry.r_offset, address.wrapping_add(addend)));
+        }
+    }
+    image.pointers = pointers;
+    Ok(())
+}
+
+fn initializers(image: &Image, dynamic: Option<&Dynamic>) -> Vec<u64> {
+    let section =
+        |name| image.sections_named(name).next().map(|found| (found.address, found.bytes.len() as u64));
+    let tag = |wanted| Some(dynamic?.dyns.iter().find(|entry| entry.d_tag == wanted)?.d_val);
+    let table = |place: Option<(u64, u64)>| {
+        let (address, size) = place.unwrap_or_default();
+        let stored = image.stored(address).map_or(0, |rest| rest.len() as u64);
+        (0..size.min(stored) / 8).filter_map(move |index| image.pointer(address.wrapping_add(8 * index)))
+    };
+    let array = tag(goblin::elf::dynamic::DT_INIT_ARRAY).zip(tag(goblin::elf::dynamic::DT_INIT_ARRAYSZ));
+    table(section(".ctors")).rev().chain(table(array.or_else(|| section(".init_array")))).collect()
+}

@@ -1,0 +1,249 @@
+//! The host half of a binary, as a loader would lay it out.
+//!
+//! ELF, PE and COFF all end as one [`Image`] that answers "what is the value at this address?".
+//! Relocations are hidden behind that question, and each import gets an address of its own, so
+//! that one tracer serves object files and linked images alike.
+
+mod elf;
+mod imports;
+mod pe;
+mod relocatable;
+mod relocation;
+
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail};
+use object::{
+    Architecture, BinaryFormat, ExportTarget, NameOrOrdinal, Object, ObjectKind, ObjectSection, ObjectSymbol,
+    SymbolKind,
+};
+
+use crate::bytes;
+pub use imports::Imports;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cpu {
+    X86_64,
+    Aarch64,
+}
+
+/// The starts of the names of sections that only a GPU program has. PE cuts names to 8 bytes.
+const GPU_SECTIONS: [&str; 9] = [
+    ".hip_fat",
+    ".hipFatB",
+    ".nv_fatb",
+    ".nvFatBi",
+    "__nv_rel",
+    "__CLANG_OFFLOAD_BUNDLE__hip",
+    ".llvm.offloading",
+    "hip_offl",
+    "llvm_off",
+];
+
+pub struct Image<'a> {
+    pub file: object::File<'a>,
+    pub data: &'a [u8],
+    /// `None` if the CPU is not supported. Only the sections are filled in then.
+    pub cpu: Option<Cpu>,
+    pub sections: Vec<Section<'a>>,
+    pub imports: Imports<'a>,
+    /// In the order in which they run.
+    pub initializers: Vec<u64>,
+    /// Sorted by address.
+    regions: Vec<Region<'a>>,
+    /// The values that the loader stores, sorted by address.
+    pointers: Vec<(u64, u64)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Section<'a> {
+    pub name: &'a [u8],
+    pub address: u64,
+    /// As the file holds them; empty if it holds none.
+    pub bytes: &'a [u8],
+    index: object::SectionIndex,
+}
+
+struct Region<'a> {
+    address: u64,
+    /// Memory past the end of `bytes` is zero.
+    size: u64,
+    bytes: &'a [u8],
+    writable: bool,
+    executable: bool,
+    /// For an object file: the section, and its bytes once they have been relocated.
+    relocated: Option<(object::SectionIndex, OnceLock<Vec<u8>>)>,
+}
+
+impl<'a> Image<'a> {
+    /// Reads the headers and the section table, which is all that most files need.
+    pub fn open(data: &'a [u8]) -> Result<Self> {
+        let file = object::File::parse(data).context("cannot read its headers")?;
+        let cpu = match file.architecture() {
+            Architecture::X86_64 => Some(Cpu::X86_64),
+            Architecture::Aarch64 if file.is_little_endian() => Some(Cpu::Aarch64),
+            _ => None,
+        };
+        let mut sections = Vec::new();
+        for section in file.sections() {
+            let name = section.name_bytes().context("cannot read its section names")?;
+            let Ok(bytes) = section.data() else {
+                bail!("is cut short: section {} lies past its end", crate::text::lossy(name));
+            };
+            sections.push(Section { name, address: section.address(), bytes, index: section.index() });
+        }
+        let (imports, initializers, regions, pointers) = Default::default();
+        Ok(Self { file, data, cpu, sections, imports, initializers, regions, pointers })
+    }
+
+    /// False only if there is certainly no GPU code, so that the rest need not be loaded.
+    pub fn may_hold_gpu_code(&self) -> bool {
+        let stored = || self.sections.iter().filter(|section| !section.bytes.is_empty());
+        let names_the_runtime = |section: &Section| {
+            section.name == if self.is_linked() { &b".dynstr"[..] } else { b".strtab" }
+                && bytes::contains(section.bytes, b"RegisterFatBinary\0")
+        };
+        self.sections.is_empty()
+            || stored()
+                .any(|section| GPU_SECTIONS.iter().any(|name| section.name.starts_with(name.as_bytes())))
+            || stored().any(names_the_runtime)
+            || (self.file.format() == BinaryFormat::Pe && self.cpu.is_some() && pe::imports_the_runtime(self))
+    }
+
+    /// Lays the file out in memory.
+    pub fn load(&mut self) -> Result<()> {
+        match self.file.format() {
+            _ if !self.is_linked() => relocatable::load(self)?,
+            _ if self.cpu.is_none() => {}
+            BinaryFormat::Pe => pe::load(self)?,
+            _ => elf::load(self)?,
+        }
+        Ok(())
+    }
+
+    fn sort(&mut self) {
+        self.regions.sort_by_key(|region| region.address);
+        // The stable sort merges runs, and relocation tables are a few long runs.
+        self.pointers.sort_by_key(|(address, _)| *address);
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.file.kind() != ObjectKind::Relocatable
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.file.format() != BinaryFormat::Elf
+    }
+
+    /// A PE file does not say where its initializers are: `initializers` then holds every
+    /// pointer to code.
+    pub fn initializers_are_guessed(&self) -> bool {
+        self.file.format() == BinaryFormat::Pe
+    }
+
+    pub fn sections_named(&self, start: &str) -> impl Iterator<Item = &Section<'a>> {
+        let wanted =
+            move |section: &&Section| section.name.starts_with(start.as_bytes()) && !section.bytes.is_empty();
+        self.sections.iter().filter(wanted)
+    }
+
+    /// Each piece of the file that is loaded, with its address.
+    pub fn loaded(&self) -> impl Iterator<Item = (u64, &'a [u8])> {
+        self.regions.iter().map(|region| (region.address, region.bytes))
+    }
+
+    fn region(&self, address: u64) -> Option<&Region<'a>> {
+        let after = self.regions.partition_point(|region| region.address <= address);
+        self.regions[..after].last().filter(|region| address - region.address < region.size)
+    }
+
+    fn relocated<'s>(&'s self, region: &'s Region) -> &'s [u8] {
+        match &region.relocated {
+            Some((index, cell)) => {
+                cell.get_or_init(|| relocatable::relocate(self, *index, region.bytes.to_vec()))
+            }
+            None => region.bytes,
+        }
+    }
+
+    pub fn is_read_only(&self, address: u64) -> bool {
+        self.region(address).is_some_and(|region| !region.writable)
+    }
+
+    /// The file's own bytes from `address` to the end of their section or segment.
+    pub fn stored(&self, address: u64) -> Option<&'a [u8]> {
+        let region = self.region(address)?;
+        bytes::tail(region.bytes, address - region.address).filter(|rest| !rest.is_empty())
+    }
+
+    pub fn string(&self, address: u64) -> Option<&'a [u8]> {
+        bytes::c_string(self.stored(address)?, 0)
+    }
+
+    /// The executable region around `address`: where it starts, and its relocated bytes.
+    pub fn code(&self, address: u64) -> Option<(u64, &[u8])> {
+        let region = self.region(address).filter(|region| region.executable)?;
+        Some((region.address, self.relocated(region)))
+    }
+
+    /// The value of `size` bytes, 8 at most, once the image is loaded.
+    pub fn read(&self, address: u64, size: usize) -> Option<u64> {
+        if size == 8 {
+            let found = self.pointers.binary_search_by_key(&address, |(place, _)| *place);
+            if let Ok(index) = found {
+                return Some(self.pointers[index].1);
+            }
+        }
+        let region = self.region(address)?;
+        let stored = bytes::tail(self.relocated(region), address - region.address).unwrap_or_default();
+        let (mut value, length) = ([0; 8], size.min(stored.len()));
+        value[..length].copy_from_slice(&stored[..length]);
+        Some(u64::from_le_bytes(value))
+    }
+
+    pub fn pointer(&self, address: u64) -> Option<u64> {
+        self.read(address, 8)
+    }
+
+    /// Applies an object file's relocations to a copy of one section, such as debug info.
+    pub fn relocate(&self, section: object::SectionIndex, bytes: Vec<u8>) -> Vec<u8> {
+        relocatable::relocate(self, section, bytes)
+    }
+
+    fn section_address(&self, index: object::SectionIndex) -> Option<u64> {
+        // Both formats number sections from 1, without gaps.
+        self.sections.get(index.0.checked_sub(1)?).map(|section| section.address)
+    }
+
+    pub fn symbol_address(&self, symbol: &object::Symbol) -> Option<u64> {
+        let section = symbol.section_index()?;
+        let base = if self.is_linked() { 0 } else { self.section_address(section)? };
+        Some(base.wrapping_add(symbol.address()))
+    }
+
+    /// Calls `found` with each function or variable whose address is `wanted`.
+    pub fn symbols(&self, wanted: impl Fn(u64) -> bool, mut found: impl FnMut(u64, &'a [u8])) {
+        let dynamic = self.file.symbol_table().is_none().then(|| self.file.dynamic_symbols());
+        for symbol in self.file.symbols().chain(dynamic.into_iter().flatten()) {
+            // Linkers put markers such as `__bss_start` at the address of whatever comes next.
+            if let Some(address) = self.symbol_address(&symbol).filter(|address| wanted(*address))
+                && matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data)
+                && (self.is_windows() || symbol.size() > 0)
+                && let Ok(name @ [first, ..]) = symbol.name_bytes()
+                && !b".$".contains(first)
+            {
+                found(address, name);
+            }
+        }
+        let exports = self.initializers_are_guessed().then(|| self.file.exports().ok()).flatten();
+        for export in exports.into_iter().flatten().map_while(Result::ok) {
+            if let (NameOrOrdinal::Name(name), ExportTarget::Address { address }) =
+                (export.name(), export.target())
+                && wanted(address)
+                && let Some(at) = bytes::offset_in(self.data, name)
+            {
+                found(address, &self.data[at..at + name.len()]);
+            }
+        }
+    }
+}

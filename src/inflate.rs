@@ -1,0 +1,144 @@
+//! Inflates one compressed block whose size is declared beside it.
+//!
+//! The declared size is believed only as far as the compressed bytes can bear it out. The output
+//! goes to an anonymous mapping, which takes memory only for the pages that get written.
+
+use std::io::Read;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use memmap2::MmapMut;
+use serde::Serialize;
+
+use crate::options::{Limits, Refusal};
+use crate::{bytes, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Codec {
+    Zlib,
+    Zstd,
+    Lz4,
+}
+
+impl Codec {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Zlib => "zlib",
+            Self::Zstd => "zstd",
+            Self::Lz4 => "lz4",
+        }
+    }
+}
+
+/// Bytes as a file holds them.
+#[derive(Debug, Clone, Copy)]
+pub struct Block<'a> {
+    pub bytes: &'a [u8],
+    /// The codec and the declared size, if they are compressed.
+    pub packing: Option<(Codec, u64)>,
+}
+
+impl<'a> Block<'a> {
+    pub fn plain(bytes: &'a [u8]) -> Self {
+        Self { bytes, packing: None }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.packing.map_or(self.bytes.len() as u64, |(_, size)| size)
+    }
+}
+
+/// Reuses its buffers, because faulting in fresh pages costs more than inflating into them.
+pub struct Inflater {
+    limit: u64,
+    spare: Mutex<Vec<MmapMut>>,
+}
+
+const HUGE_PAGE: usize = 2 << 20;
+
+impl Inflater {
+    pub fn new(limits: &Limits) -> Self {
+        Self { limit: limits.for_block(), spare: Mutex::default() }
+    }
+
+    /// Lends the block's inflated bytes to `reader`.
+    pub fn with<T>(&self, block: Block, reader: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        let Some((codec, declared)) = block.packing else {
+            return Ok(reader(block.bytes));
+        };
+        let (stream, most) = extent(codec, block.bytes)?;
+        ensure!(
+            declared <= most,
+            "the {} data declares {}, more than its {} can hold",
+            codec.name(),
+            text::byte_size(declared),
+            text::byte_size(stream.len() as u64),
+        );
+        let size = usize::try_from(declared).ok().filter(|_| declared <= self.limit);
+        let size = size.ok_or_else(|| {
+            Refusal(format!(
+                "inflates to {}, over the limit of {} (raise it with --max-inflated)",
+                text::byte_size(declared),
+                text::byte_size(self.limit),
+            ))
+        })?;
+        let mut buffer = self.buffer(size)?;
+        let outcome = decode(codec, stream, &mut buffer[..size]).map(|()| reader(&buffer[..size]));
+        self.spare.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+        outcome.with_context(|| format!("the {} data is corrupt", codec.name()))
+    }
+
+    fn buffer(&self, size: usize) -> Result<MmapMut> {
+        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        if let Some(buffer) = spare.filter(|buffer| buffer.len() >= size) {
+            return Ok(buffer);
+        }
+        let buffer = MmapMut::map_anon(size.max(1).next_multiple_of(HUGE_PAGE)).map_err(|error| {
+            Refusal(format!("no memory to inflate {}: {error}", text::byte_size(size as u64)))
+        })?;
+        #[cfg(target_os = "linux")]
+        if size >= HUGE_PAGE / 2 {
+            // Only a hint: without huge pages the same work is slower.
+            let _ = buffer.advise(memmap2::Advice::HugePage);
+        }
+        Ok(buffer)
+    }
+}
+
+/// The compressed stream at the start of `data`, and the most that it could inflate to.
+fn extent(codec: Codec, data: &[u8]) -> Result<(&[u8], u64)> {
+    let ratio = match codec {
+        Codec::Zlib => 1032,
+        Codec::Lz4 => 255,
+        Codec::Zstd => return zstd_extent(data),
+    };
+    Ok((data, (data.len() as u64).saturating_mul(ratio)))
+}
+
+fn zstd_extent(data: &[u8]) -> Result<(&[u8], u64)> {
+    const FRAME_MAGIC: u32 = 0xFD2F_B528;
+    // The densest block takes 4 bytes and stands for 128 KiB (RFC 8878, 3.1.1.2).
+    const RATIO: u64 = 32 << 10;
+    let mut length = 0;
+    while length == 0 || bytes::u32_at(data, length as u64) == Some(FRAME_MAGIC) {
+        length += zstd::zstd_safe::find_frame_compressed_size(&data[length..])
+            .map_err(|_| anyhow!("the zstd data is cut short or corrupt"))?;
+    }
+    Ok((&data[..length], (length as u64).saturating_mul(RATIO)))
+}
+
+fn decode(codec: Codec, stream: &[u8], output: &mut [u8]) -> Result<()> {
+    let written = match codec {
+        Codec::Zstd => zstd::bulk::decompress_to_buffer(stream, output)?,
+        Codec::Lz4 => lz4_flex::block::decompress_into(stream, output)?,
+        Codec::Zlib => {
+            let mut decoder = flate2::bufread::ZlibDecoder::new(stream);
+            decoder.read_exact(output)?;
+            // Reading on to the end of the stream verifies its checksum.
+            output.len() + decoder.read(&mut [0])?
+        }
+    };
+    ensure!(written == output.len(), "it holds {written} bytes but declares {}", output.len());
+    Ok(())
+}

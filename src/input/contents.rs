@@ -1,0 +1,76 @@
+//! The bytes of one file, wherever they are kept.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use memmap2::Mmap;
+
+/// A larger package member goes to a temporary file.
+const LARGEST_IN_MEMORY: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub enum Contents<'a> {
+    Borrowed(&'a [u8]),
+    Owned(Arc<Vec<u8>>),
+    Mapped(Arc<Mmap>),
+}
+
+impl Contents<'_> {
+    #[allow(unsafe_code)]
+    pub(super) fn map(file: &File) -> Result<Contents<'static>> {
+        // SAFETY: the mapping is only read. As with any linker, another process that rewrites
+        // the file meanwhile can change the result or end this one with a bus error.
+        Ok(Contents::Mapped(Arc::new(unsafe { Mmap::map(file)? })))
+    }
+
+    /// The temporary file has no name, so the system removes it however the process ends.
+    pub(super) fn read(reader: &mut dyn Read) -> Result<Contents<'static>> {
+        let mut buffer = Vec::new();
+        if (reader.take(LARGEST_IN_MEMORY).read_to_end(&mut buffer)? as u64) < LARGEST_IN_MEMORY {
+            return Ok(Contents::Owned(Arc::new(buffer)));
+        }
+        let failed = || format!("cannot unpack it into {}", std::env::temp_dir().display());
+        let mut file = tempfile::tempfile().with_context(failed)?;
+        while !buffer.is_empty() {
+            file.write_all(&buffer).with_context(failed)?;
+            buffer.clear();
+            // Small enough to stay in the cache between inflating and writing.
+            reader.take(1 << 20).read_to_end(&mut buffer)?;
+        }
+        Self::map(&file).with_context(failed)
+    }
+
+    /// Keeps the contents past the walk that found them.
+    pub fn keep(&self) -> Result<Contents<'static>> {
+        match self {
+            Self::Borrowed(bytes) => Self::read(&mut &bytes[..]),
+            Self::Owned(bytes) => Ok(Contents::Owned(bytes.clone())),
+            Self::Mapped(map) => Ok(Contents::Mapped(map.clone())),
+        }
+    }
+
+    /// Tables are a small part of a binary, and read-ahead would fetch the code between them.
+    pub(super) fn expect_scattered_reads(&self) {
+        #[cfg(unix)]
+        if let Self::Mapped(map) = self
+            && map.len() > 64 << 20
+        {
+            let _ = map.advise(memmap2::Advice::Random);
+        }
+    }
+}
+
+impl Deref for Contents<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+            Self::Mapped(map) => map,
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Finds the binaries in files, folders and packages. Everything is told by its content.
+
+mod archive;
+mod contents;
+mod folder;
+mod format;
+mod rpm;
+mod stream;
+
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
+
+use crate::options::Options;
+pub use archive::member_defining;
+pub use contents::Contents;
+pub use format::Format;
+use stream::Budget;
+
+/// Where a file came from.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    /// As shown: `pkg.whl!lib/a.so`.
+    pub path: String,
+    /// Where it would lie once installed: relative to its package or to the folder that was named.
+    pub installed: String,
+    /// `None` inside a package.
+    pub on_disk: Option<PathBuf>,
+    /// Which of the caller's paths it came from.
+    pub input: usize,
+    /// Its place in the archive that holds it.
+    pub position: usize,
+    /// The caller named this very file.
+    pub named: bool,
+}
+
+/// Takes what the walk finds. It is called from many threads, in no fixed order.
+pub trait Visitor: Sync {
+    /// `library` is the static library that the file is a member of.
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>);
+    fn failure(&self, origin: &Origin, error: anyhow::Error);
+}
+
+pub fn walk_paths(paths: &[&Path], options: &Options, visitor: &dyn Visitor) {
+    let files = folder::files(paths, visitor);
+    files.par_iter().for_each(|origin| {
+        options.progress.files.fetch_add(1, Relaxed);
+        if let Err(error) = open(origin, options, visitor) {
+            visitor.failure(origin, error);
+        }
+    });
+}
+
+pub fn walk_bytes(name: &str, bytes: &[u8], options: &Options, visitor: &dyn Visitor) {
+    let origin = Origin { path: name.into(), installed: name.into(), named: true, ..Origin::default() };
+    match interesting(&origin, bytes) {
+        Ok(Some(format)) => Walk::new(options, visitor, bytes.len()).enter(
+            &origin,
+            format,
+            &Contents::Borrowed(bytes),
+            0,
+            None,
+        ),
+        Ok(None) => {}
+        Err(error) => visitor.failure(&origin, error),
+    }
+}
+
+/// Opens a file that another file names, which must not be a pipe that blocks.
+pub fn map_file(path: &Path) -> Result<Contents<'static>> {
+    ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
+    Contents::map(&File::open(path)?)
+}
+
+fn interesting(origin: &Origin, head: &[u8]) -> Result<Option<Format>> {
+    match Format::of(head) {
+        None if origin.named && head.is_empty() => bail!("it is empty"),
+        None if origin.named => {
+            bail!("it is not an ELF, PE or COFF file, device code, an archive or a package")
+        }
+        format => Ok(format),
+    }
+}
+
+fn open(origin: &Origin, options: &Options, visitor: &dyn Visitor) -> Result<()> {
+    let Some(path) = &origin.on_disk else { return Ok(()) };
+    let mut file = File::open(path).context("cannot open it")?;
+    let mut head = [0; format::HEAD];
+    // One read gives a regular file's first bytes, and most files need no more than that.
+    let length = file.read(&mut head).context("cannot read it")?;
+    if let Some(format) = interesting(origin, &head[..length])? {
+        file.rewind()?;
+        let contents = Contents::map(&file).context("cannot map it into memory")?;
+        if format.is_leaf() {
+            contents.expect_scattered_reads();
+        }
+        Walk::new(options, visitor, contents.len()).enter(origin, format, &contents, 0, None);
+    }
+    Ok(())
+}
+
+/// The descent into one file.
+struct Walk<'w> {
+    options: &'w Options,
+    visitor: &'w dyn Visitor,
+    budget: Budget<'w>,
+}
+
+impl<'w> Walk<'w> {
+    fn new(options: &'w Options, visitor: &'w dyn Visitor, size: usize) -> Self {
+        Self { options, visitor, budget: Budget::new(options, size as u64) }
+    }
+
+    fn enter(
+        &self,
+        origin: &Origin,
+        format: Format,
+        contents: &Contents,
+        depth: usize,
+        library: Option<&[u8]>,
+    ) {
+        if format.is_leaf() {
+            return self.visitor.file(origin, format, contents, library);
+        }
+        let outcome = self.check_depth(depth).and_then(|()| match format {
+            Format::Ar => archive::ar(self, origin, contents, depth + 1),
+            Format::Zip => archive::zip(self, origin, contents, depth + 1),
+            Format::Rpm => rpm::read(self, origin, contents, depth + 1),
+            _ => stream::read(self, origin, &mut &contents[..], depth),
+        });
+        self.report(origin, outcome);
+    }
+
+    fn check_depth(&self, depth: usize) -> Result<()> {
+        let limit = self.options.limits.nesting;
+        ensure!(
+            depth < limit,
+            "archives are nested more than {limit} deep (raise the limit with --max-nesting)"
+        );
+        Ok(())
+    }
+
+    fn report(&self, origin: &Origin, outcome: Result<()>) {
+        // Once the budget is spent every member fails alike, and one message says it all.
+        if let Err(error) = outcome
+            && self.budget.should_report()
+        {
+            self.visitor.failure(origin, error);
+        }
+    }
+}
+
+impl Origin {
+    fn member(&self, name: &str, position: usize) -> Self {
+        let name = name.trim_start_matches("./").trim_start_matches('/');
+        // A wheel's `NAME.data/purelib` and `platlib` are installed beside its other files.
+        let relocated =
+            [".data/purelib/", ".data/platlib/"].iter().find_map(|marker| name.split_once(marker));
+        let installed = relocated.filter(|(front, _)| !front.contains('/')).map_or(name, |(_, rest)| rest);
+        Self {
+            path: format!("{}!{name}", self.path),
+            installed: installed.into(),
+            input: self.input,
+            position,
+            ..Self::default()
+        }
+    }
+
+    /// For a layer that users do not think of as a file: a compression, or a deb's `data.tar`.
+    fn layer(&self) -> Self {
+        Self { on_disk: None, ..self.clone() }
+    }
+}

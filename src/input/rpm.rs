@@ -1,0 +1,56 @@
+//! RPM packages: a lead, two headers, and a compressed cpio archive.
+
+use std::io::{self, Read};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Origin, Walk, stream};
+use crate::{bytes, text};
+
+const LEAD: u64 = 96;
+const DAMAGED: &str = "the cpio archive is cut short or corrupt";
+
+pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
+    // The signature header is padded to 8 bytes, and the main header is not.
+    let start = header_end(data, LEAD).and_then(|end| header_end(data, end.next_multiple_of(8)));
+    let payload =
+        start.and_then(|start| bytes::tail(data, start)).context("the RPM is cut short in its headers")?;
+    // The payload must be something that can be read, as a file that is named must be.
+    let payload_origin = Origin { named: true, ..origin.layer() };
+    stream::read(walk, &payload_origin, &mut &payload[..], depth).context("cannot read the RPM's payload")
+}
+
+fn header_end(data: &[u8], start: u64) -> Option<u64> {
+    let number = |offset| bytes::u32_at(data, start + offset).map(|word| u64::from(word.swap_bytes()));
+    (bytes::slice(data, start, 3)? == b"\x8e\xad\xe8").then_some(start + 16 + 16 * number(8)? + number(12)?)
+}
+
+/// The "new ASCII" format: 13 fields of 8 hex digits, then the name and the data, each padded to 4.
+pub fn cpio(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Result<()> {
+    let mut position = 0;
+    loop {
+        position += 1;
+        let mut header = [0; 110];
+        reader.read_exact(&mut header).context(DAMAGED)?;
+        let field = |index: usize| {
+            let digits =
+                str::from_utf8(&header[6 + 8 * index..][..8]).ok().filter(|_| header.starts_with(b"07070"));
+            digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).context(DAMAGED)
+        };
+        let (mode, size, name_size) = (field(1)?, field(6)?, field(11)?);
+        ensure!(name_size <= 1 << 16, DAMAGED);
+        let mut name = vec![0; (name_size as usize + 110).next_multiple_of(4) - 110];
+        reader.read_exact(&mut name).context(DAMAGED)?;
+        let name = bytes::c_string(&name, 0).context(DAMAGED)?;
+        if name == b"TRAILER!!!" {
+            return stream::drain(reader).map(drop).context(DAMAGED);
+        }
+        let mut data = reader.take(size);
+        if mode & 0o170_000 == 0o100_000 {
+            let inner = origin.member(&text::lossy(name), position);
+            walk.report(&inner, stream::member(walk, &inner, &mut data, size, depth));
+        }
+        stream::drain(&mut data).context(DAMAGED)?;
+        io::copy(&mut reader.take(size.next_multiple_of(4) - size), &mut io::sink()).context(DAMAGED)?;
+    }
+}

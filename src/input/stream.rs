@@ -1,0 +1,170 @@
+//! What can only be read from front to back: compression layers and tar. A member's first bytes
+//! decide whether the rest is kept, and layers are chained without being stored.
+
+use std::cell::Cell;
+use std::io::{self, BufReader, Read};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Contents, Format, Origin, Walk, format, rpm};
+use crate::options::{Options, Progress};
+use crate::text;
+
+/// What opening a member counts for, so that millions of empty ones are a bomb too.
+const MEMBER_COST: u64 = 4096;
+/// The most that a decoder may set aside for its window.
+const LARGEST_WINDOW_LOG: u32 = 31;
+
+/// The bytes that one file may still unpack to, over all of its layers.
+pub struct Budget<'p> {
+    limit: u64,
+    spent: AtomicU64,
+    reported: AtomicBool,
+    progress: &'p Progress,
+}
+
+impl<'p> Budget<'p> {
+    pub fn new(options: &'p Options, size: u64) -> Self {
+        let (spent, reported) = Default::default();
+        Self { limit: options.limits.for_package(size), spent, reported, progress: &options.progress }
+    }
+
+    fn check(&self, total: u64) -> io::Result<()> {
+        if total <= self.limit {
+            return Ok(());
+        }
+        let limit = text::byte_size(self.limit);
+        Err(io::Error::other(format!(
+            "the package unpacks to more than the limit of {limit} (raise it with --max-inflated)"
+        )))
+    }
+
+    fn spend(&self, bytes: u64) -> io::Result<()> {
+        self.check(self.spent.fetch_add(bytes, Relaxed) + bytes)
+    }
+
+    pub fn count_member(&self) -> io::Result<()> {
+        self.progress.files.fetch_add(1, Relaxed);
+        self.spend(MEMBER_COST)
+    }
+
+    pub fn should_report(&self) -> bool {
+        self.spent.load(Relaxed) <= self.limit || !self.reported.swap(true, Relaxed)
+    }
+
+    pub fn meter<R: Read>(&self, reader: R) -> impl Read {
+        Watched(reader, |length| {
+            self.progress.unpacked.fetch_add(length, Relaxed);
+            self.spend(length)
+        })
+    }
+}
+
+/// Tells a function how much each read gave, and fails if that does.
+struct Watched<R, F>(R, F);
+
+impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Watched<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1(length as u64).map(|()| length)
+    }
+}
+
+/// A member that its archive says is `size` bytes long.
+pub fn member(walk: &Walk, origin: &Origin, reader: &mut dyn Read, size: u64, depth: usize) -> Result<()> {
+    walk.budget.count_member()?;
+    identify(walk, origin, reader, Some(size), depth)
+}
+
+pub fn read(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Result<()> {
+    identify(walk, origin, reader, None, depth)
+}
+
+fn identify(
+    walk: &Walk,
+    origin: &Origin,
+    reader: &mut dyn Read,
+    size: Option<u64>,
+    depth: usize,
+) -> Result<()> {
+    let mut head = Vec::with_capacity(format::HEAD);
+    reader.take(format::HEAD as u64).read_to_end(&mut head).context("cannot unpack it")?;
+    let Some(format) = super::interesting(origin, &head)? else { return Ok(()) };
+    walk.budget.check(size.unwrap_or(0))?;
+    let mut whole = head.chain(reader);
+    match format {
+        Format::Tar => walk.check_depth(depth).and_then(|()| tar(walk, origin, &mut whole, depth + 1)),
+        Format::Cpio => walk.check_depth(depth).and_then(|()| rpm::cpio(walk, origin, &mut whole, depth + 1)),
+        Format::Gzip | Format::Xz | Format::Zstd | Format::Bzip2 => {
+            walk.check_depth(depth)?;
+            read(walk, &origin.layer(), &mut walk.budget.meter(decoder(format, whole)?), depth + 1)
+        }
+        _ => {
+            let contents = Contents::read(&mut whole).context("cannot unpack it")?;
+            ensure!(
+                size.is_none_or(|size| size == contents.len() as u64),
+                "the archive is cut short in this member"
+            );
+            walk.enter(origin, format, &contents, depth, None);
+            Ok(())
+        }
+    }
+}
+
+fn decoder<'r>(format: Format, reader: impl Read + 'r) -> Result<Box<dyn Read + 'r>> {
+    let reader = BufReader::with_capacity(64 << 10, reader);
+    Ok(match format {
+        Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
+        Format::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(reader)),
+        Format::Xz => {
+            let stream = liblzma::stream::Stream::new_stream_decoder(
+                1 << LARGEST_WINDOW_LOG,
+                liblzma::stream::CONCATENATED,
+            )?;
+            Box::new(liblzma::bufread::XzDecoder::new_stream(reader, stream))
+        }
+        _ => {
+            let mut decoder = zstd::Decoder::with_buffer(reader)?;
+            decoder.window_log_max(LARGEST_WINDOW_LOG)?;
+            Box::new(decoder)
+        }
+    })
+}
+
+/// Reads past what is left of a member, or of a stream whose checksum comes last.
+pub fn drain(reader: &mut dyn Read) -> io::Result<u64> {
+    io::copy(&mut BufReader::with_capacity(64 << 10, reader), &mut io::sink())
+}
+
+fn tar(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Result<()> {
+    const DAMAGED: &str = "the tar archive is cut short or corrupt";
+    // The tar crate reads long names and extended headers into memory whatever their size.
+    const LARGEST_HEADER: u64 = 4 << 20;
+    let allowance = Cell::new(LARGEST_HEADER);
+    let mut archive = tar::Archive::new(Watched(reader, |length| {
+        let left = allowance.get().checked_sub(length);
+        left.map(|left| allowance.set(left)).ok_or_else(|| io::Error::other("a header is longer than 4 MiB"))
+    }));
+    for (position, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry.context(DAMAGED)?;
+        allowance.set(u64::MAX);
+        let (kind, size) = (entry.header().entry_type(), entry.size());
+        let inner = origin.member(&text::lossy(&entry.path_bytes()), position);
+        // A sparse member's holes come from nowhere, so they are counted as they are made.
+        let mut entry: Box<dyn Read> =
+            if kind.is_gnu_sparse() { Box::new(walk.budget.meter(&mut entry)) } else { Box::new(&mut entry) };
+        if kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse() {
+            walk.report(&inner, member(walk, &inner, &mut entry, size, depth));
+        }
+        drain(&mut entry).context(DAMAGED)?;
+        allowance.set(LARGEST_HEADER);
+    }
+    allowance.set(u64::MAX);
+    // The reader stops at the first of two empty blocks, or silently at an early end.
+    if drain(&mut archive.into_inner()).context(DAMAGED)? == 0 {
+        bail!("the tar archive is cut short: it has no end mark");
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! What can be told from a mangled name without demangling it, which costs a hundred times more.
+
+use super::demangle::{self, Abi};
+
+pub const STUB_PREFIX: &str = "__device_stub__";
+pub const ANONYMOUS: &str = "(anonymous namespace)";
+
+/// The name without what compilers add around it: `.kd`, `.static.HASH`, `__intern__HASH`,
+/// `.llvm.N`, and nvcc's `__nv_static_LENGTH_UNIT_` in front.
+pub fn stem(name: &str) -> &str {
+    let name = without_nvcc_unit(name).unwrap_or(name);
+    // Legacy Rust names have dots inside them.
+    if name.contains("17h") && Abi::of(name) == Abi::Rust {
+        return name;
+    }
+    let end = [name.find('.'), name.find("__intern__"), name.find("__static__")];
+    &name[..end.into_iter().flatten().filter(|end| *end > 0).min().unwrap_or(name.len())]
+}
+
+fn without_nvcc_unit(name: &str) -> Option<&str> {
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
+}
+
+/// The leading identifiers of an Itanium name, up to its first template arguments.
+struct Head<'a> {
+    identifiers: Vec<&'a str>,
+    internal: bool,
+    template: bool,
+}
+
+fn head(stem: &str) -> Option<Head<'_>> {
+    let encoding = stem.strip_prefix("_Z")?;
+    let nested = encoding.strip_prefix('N');
+    let mut rest = nested.unwrap_or(encoding);
+    let mut head = Head { identifiers: Vec::new(), internal: false, template: false };
+    if let Some(after) = rest.strip_prefix("St") {
+        head.identifiers.push("std");
+        rest = after;
+    }
+    loop {
+        if let Some(after) = rest.strip_prefix('L') {
+            (head.internal, rest) = (true, after);
+        }
+        let Some((identifier, after)) = source_name(rest) else { break };
+        rest = after;
+        while let Some((_abi_tag, after)) = rest.strip_prefix('B').and_then(source_name) {
+            rest = after;
+        }
+        match identifier {
+            // nvcc wraps internal names in a namespace of its own, on the device only.
+            _ if identifier.starts_with("_INTERNAL_") => head.internal = true,
+            _ if identifier.starts_with("_GLOBAL__N_") => head.identifiers.push(ANONYMOUS),
+            _ => head.identifiers.push(identifier.strip_prefix(STUB_PREFIX).unwrap_or(identifier)),
+        }
+        if nested.is_none() {
+            break;
+        }
+    }
+    head.template = rest.starts_with('I');
+    (!head.identifiers.is_empty()).then_some(head)
+}
+
+fn source_name(text: &str) -> Option<(&str, &str)> {
+    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    rest.split_at_checked(digits.parse().ok()?)
+}
+
+/// The qualified name up to the first template arguments, spelt alike for every ABI. All
+/// instantiations and overloads of a kernel share it, and so does its launch stub.
+pub fn family(name: &str) -> String {
+    let stem = stem(name);
+    if let Some(head) = head(stem).filter(|_| Abi::of(stem) == Abi::Itanium) {
+        return head.identifiers.join("::");
+    }
+    if let Some(entity) = super::Entity::parse(stem) {
+        return entity.family();
+    }
+    let text = demangle::microsoft_name_alone(stem).unwrap_or_else(|| stem.into());
+    text.split('<').next().unwrap_or_default().into()
+}
+
+pub fn is_template(name: &str) -> bool {
+    head(stem(name)).is_some_and(|head| head.template) || name.starts_with("??$")
+}
+
+/// Whether it was declared `static`, or `const` at namespace scope. A name in an anonymous
+/// namespace counts too.
+pub fn has_internal_linkage(name: &str) -> bool {
+    name.starts_with("__nv_static_")
+        || head(stem(name)).is_some_and(|head| head.internal || head.identifiers.contains(&ANONYMOUS))
+}
+
+/// The name without anything that changes from one build of the same source to the next.
+pub fn identity(name: &str) -> String {
+    let (mut rest, mut kept) = (stem(name), String::new());
+    // nvcc names a unit's private namespaces after a hash of the unit.
+    while let Some(at) = ["_GLOBAL__N__", "_INTERNAL_"].iter().filter_map(|start| rest.find(start)).min() {
+        let digits = rest[..at].bytes().rev().take_while(u8::is_ascii_digit).count().min(3);
+        let lengths =
+            (1..=digits).rev().filter_map(|digits| Some((digits, source_name(&rest[at - digits..])?)));
+        let Some((digits, (_, after))) = lengths.into_iter().find(|(_, (unit, _))| unit.len() > 10) else {
+            break;
+        };
+        kept.extend([&rest[..at - digits], "12_GLOBAL__N_1"]);
+        rest = after;
+    }
+    kept + rest
+}
+
+/// An Itanium name with the digits of each `E<number>_` left out, which is how lambdas end.
+pub fn without_lambda_numbers(name: &str) -> String {
+    let mut pieces = name.split('E');
+    let mut kept = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+        kept.extend(["E", if rest.starts_with('_') && name.contains("Ul") { rest } else { piece }]);
+    }
+    kept
+}

@@ -1,0 +1,102 @@
+//! A name as a person pastes it: mangled in either ABI or demangled, whole or cut short.
+
+use super::{Abi, Entity, Verdict, compare, family, stem};
+
+/// How well a name fits, from worst to best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    /// Another instantiation or overload.
+    Relative,
+    Start,
+    Whole,
+}
+
+pub struct Pattern {
+    pub text: String,
+    /// The text between the places where it was cut.
+    pieces: Vec<String>,
+    /// What any name that fits must contain, which spares demangling the others.
+    identifier: String,
+    family: String,
+    /// The neutral spelling of a demangled name, as far as it goes.
+    key: Option<String>,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        let pieces: Vec<String> = text
+            .replace('…', "...")
+            .split("...")
+            .map(|piece| piece.trim_matches(['.', ' ']).into())
+            .collect();
+        let first = pieces[0].as_str();
+        let (family, key) = match Abi::of(stem(first)) {
+            Abi::Plain => demangled(first).map_or((first.into(), None), |(family, key)| (family, Some(key))),
+            _ => (family(first), None),
+        };
+        let identifier = family.rsplit("::").next().unwrap_or_default().into();
+        Self { text: text.into(), pieces, identifier, family, key }
+    }
+
+    pub fn likeness(&self, name: &str) -> Option<Likeness> {
+        let is_cut = self.pieces.len() > 1;
+        if !is_cut && (name == self.text || name == stem(&self.text)) {
+            return Some(Likeness::Whole);
+        }
+        if self.pieces.iter().any(|piece| !piece.is_empty()) && self.fits_raw(name) {
+            return Some(Likeness::Start);
+        }
+        if self.identifier.is_empty() || !name.contains(&self.identifier) {
+            return None;
+        }
+        let own_family = family(name);
+        let qualifies = |whole: &str, end: &str| {
+            whole.strip_suffix(end).is_some_and(|front| front.is_empty() || front.ends_with("::"))
+        };
+        let related = qualifies(&own_family, &self.family);
+        match &self.key {
+            // A bare identifier asks for every instantiation and overload.
+            Some(key) if *key == self.family && !is_cut && related => return Some(Likeness::Whole),
+            Some(key) if *key == self.family => {
+                return (is_cut && own_family.contains(key)).then_some(Likeness::Start);
+            }
+            Some(key) if related => {
+                let own = Entity::parse(name).map(|entity| entity.key()).unwrap_or_default();
+                match own.get(own_family.len() - self.family.len()..).and_then(|own| own.strip_prefix(key)) {
+                    Some("") => return Some(Likeness::Whole),
+                    Some(_) => return Some(Likeness::Start),
+                    None => {}
+                }
+            }
+            None if related && Abi::of(&self.text) != Abi::of(name) => match compare(&self.text, name) {
+                Verdict::Same => return Some(Likeness::Whole),
+                Verdict::CannotTell => return Some(Likeness::Start),
+                Verdict::Different => {}
+            },
+            _ => {}
+        }
+        related.then_some(Likeness::Relative)
+    }
+
+    fn fits_raw(&self, name: &str) -> bool {
+        let rest = name.strip_prefix(&self.pieces[0]);
+        self.pieces[1..].iter().fold(rest, |rest, piece| Some(rest?.split_once(piece)?.1)).is_some()
+    }
+}
+
+/// The family and key of demangled text whose brackets may still be open.
+fn demangled(text: &str) -> Option<(String, String)> {
+    let mut closers = Vec::new();
+    for character in text.chars() {
+        match character {
+            '<' => closers.push('>'),
+            '(' => closers.push(')'),
+            _ if closers.last() == Some(&character) => drop(closers.pop()),
+            _ => {}
+        }
+    }
+    let entity = Entity::from_text(Abi::Plain, text.chars().chain(closers.iter().rev().copied()).collect())?;
+    let mut key = entity.key();
+    key.truncate(key.trim_end_matches(['>', ')']).len().max(key.len().saturating_sub(closers.len())));
+    Some((entity.family(), key))
+}

@@ -1,0 +1,118 @@
+//! Fits demangled names, which can run to thousands of characters, on one line.
+
+use std::ops::Range;
+
+/// The ranges of two texts that are left when their common start and end are taken off.
+pub fn common_ends(left: &str, right: &str) -> [Range<usize>; 2] {
+    let same = |(one, other): &(char, char)| one == other;
+    let width = |(character, _): (char, char)| character.len_utf8();
+    let start: usize = left.chars().zip(right.chars()).take_while(same).map(width).sum();
+    let tails = left[start..].chars().rev().zip(right[start..].chars().rev());
+    let end: usize = tails.take_while(same).map(width).sum();
+    [start..left.len() - end, start..right.len() - end]
+}
+
+/// At most about `width` characters.
+pub fn shorten(text: &str, width: usize) -> String {
+    shorten_around(text, 0..0, width).0
+}
+
+/// At most about `width` characters that keep `focus` in view, and the column where it starts.
+/// Bracketed lists away from the focus fold first, the deepest before the others.
+pub fn shorten_around(text: &str, focus: Range<usize>, width: usize) -> (String, usize) {
+    let lists = lists(text, &focus);
+    let deepest = lists.iter().map(|(depth, _)| *depth).max().unwrap_or(0).min(4);
+    // After the lists of each depth come the parameters, and last the template arguments.
+    let steps = [(usize::MAX, false)].into_iter().chain((1..=deepest).rev().map(|depth| (depth, true)));
+    let mut folded = (Vec::new(), 0);
+    for (depth, angles_too) in steps.chain([(0, false), (0, true)]) {
+        let folds = lists.iter().filter(|(at, inside)| {
+            *at > depth || (*at == depth && (angles_too || text[..inside.start].ends_with('(')))
+        });
+        let candidate = fold(text, folds.map(|(_, inside)| inside), focus.start);
+        // With no focus, the start of the template arguments says more than `<…>`.
+        if depth == 0 && angles_too && focus.end == 0 {
+            break;
+        }
+        folded = candidate;
+        if folded.0.len() <= width {
+            break;
+        }
+    }
+    clip(&folded.0, folded.1, width)
+}
+
+/// The insides of the bracket pairs that do not touch the focus, by start, each with its depth.
+fn lists(text: &str, focus: &Range<usize>) -> Vec<(usize, Range<usize>)> {
+    let (mut open, mut lists) = (Vec::new(), Vec::new());
+    for (at, character) in text.char_indices() {
+        match (character, open.last()) {
+            ('<' | '(', _) => open.push((character, at + 1)),
+            ('>', Some(&('<', start))) | (')', Some(&('(', start))) => {
+                open.pop();
+                let apart = at < focus.start || start > focus.end;
+                if apart && at - start > 8 && !text[start..].starts_with("anonymous namespace") {
+                    lists.push((open.len(), start..at));
+                }
+            }
+            _ => {}
+        }
+    }
+    lists.sort_by_key(|(_, inside)| inside.start);
+    lists
+}
+
+fn fold<'a>(text: &str, folds: impl Iterator<Item = &'a Range<usize>>, focus: usize) -> (Vec<char>, usize) {
+    let (mut out, mut done, mut column) = (Vec::new(), 0, 0);
+    for inside in folds.cloned().chain(std::iter::once(text.len()..text.len())) {
+        if inside.start < done {
+            continue;
+        }
+        if (done..=inside.start).contains(&focus) {
+            column = out.len() + text[done..focus].chars().count();
+        }
+        out.extend(text[done..inside.start].chars());
+        out.extend((!inside.is_empty()).then_some('…'));
+        done = inside.end;
+    }
+    (out, column)
+}
+
+/// Keeps the start of the name and a window around `column`.
+fn clip(text: &[char], column: usize, width: usize) -> (String, usize) {
+    let (head, lead) = (width / 3, width / 4);
+    let (mut kept, mut column) = (text.to_vec(), column);
+    if text.len() > width && column > head + lead + 1 {
+        kept.splice(head..column - lead, ['…']);
+        column = head + 1 + lead;
+    }
+    if kept.len() > width {
+        kept.truncate(width - 1);
+        kept.push('…');
+    }
+    (kept.into_iter().collect(), column)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_focus_stays_in_view_at_the_column_given() {
+        let filler = "pair<some::long_name, other::long_name>, ".repeat(30);
+        for before in [0, 1, 41, 400, filler.len()] {
+            let text =
+                format!("ns::kernel<{}4242, {filler}int>(float const*, int*)", &filler[..before / 41 * 41]);
+            let start = text.find("4242").unwrap();
+            let (short, column) = shorten_around(&text, start..start + 4, 80);
+            assert!(short.chars().count() <= 80 && short.starts_with("ns::kernel<"), "{short}");
+            assert_eq!(short.chars().skip(column).take(4).collect::<String>(), "4242");
+        }
+    }
+
+    #[test]
+    fn parameters_fold_before_template_arguments() {
+        assert_eq!(shorten("fold<float, 4, 256>(float const*, bool const*)", 30), "fold<float, 4, 256>(…)");
+        assert_eq!(shorten("fold<4>(int*)", 30), "fold<4>(int*)");
+    }
+}

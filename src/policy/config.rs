@@ -1,0 +1,194 @@
+//! `fatlint.toml`, and `[tool.fatlint]` in `pyproject.toml`.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Allowance, Level, Policy};
+use crate::gpu::{Gpu, Release};
+use crate::{Error, input, text};
+
+/// A project's settings.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// The GPUs that it names.
+    pub gpus: Vec<Gpu>,
+    /// Whether `native` is among them.
+    pub native_gpus: bool,
+    /// The oldest ROCm release to support.
+    pub rocm: Option<Release>,
+    /// The baseline file, resolved against the config file's folder.
+    pub baseline: Option<PathBuf>,
+    /// The rule levels and allowances.
+    pub policy: Policy,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
+struct Written {
+    gpus: Option<Spanned<OneOrMany>>,
+    rocm: Option<Spanned<toml::Value>>,
+    baseline: Option<PathBuf>,
+    deny_warnings: bool,
+    rules: BTreeMap<Spanned<String>, Spanned<String>>,
+    allow: Vec<Spanned<WrittenAllowance>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAllowance {
+    rule: Option<Spanned<String>>,
+    path: Option<Spanned<String>>,
+    name: Option<Spanned<String>>,
+    target: Option<Spanned<String>>,
+    reason: String,
+}
+
+#[derive(Deserialize)]
+struct PyProject {
+    tool: Option<Tools>,
+}
+
+#[derive(Deserialize)]
+struct Tools {
+    fatlint: Option<Written>,
+}
+
+impl Config {
+    /// The settings of the nearest project: in `folder` or above it, the first `fatlint.toml`, or
+    /// `pyproject.toml` with a `[tool.fatlint]` table.
+    ///
+    /// # Errors
+    /// As for [`Config::load`].
+    pub fn find(folder: &Path) -> Result<Option<Self>, Error> {
+        let paths = folder
+            .ancestors()
+            .flat_map(|folder| ["fatlint.toml", "pyproject.toml"].map(|name| folder.join(name)));
+        paths.filter(|path| path.is_file()).find_map(|path| Self::read(&path).transpose()).transpose()
+    }
+
+    /// Reads one config file.
+    ///
+    /// # Errors
+    /// If it cannot be read, or has an unknown key or a wrong value. The message gives the line.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Self::read(path)?.ok_or_else(|| Error(format!("{}: it has no [tool.fatlint] table", path.display())))
+    }
+
+    fn read(path: &Path) -> Result<Option<Self>, Error> {
+        let bytes = input::map_file(path)
+            .map_err(|error| Error(format!("{}: cannot read it: {error}", path.display())))?;
+        let source = Source { path, text: &text::decode(&bytes) };
+        let written = match path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("pyproject.toml")) {
+            // Another project's syntax error is not ours to report.
+            true if !source.text.contains("fatlint") => Ok(None),
+            true => toml::from_str(source.text)
+                .map(|project: PyProject| project.tool.and_then(|tools| tools.fatlint)),
+            false => toml::from_str(source.text).map(Some),
+        };
+        let written = written.map_err(|error| {
+            source.error(error.span().unwrap_or_default().start, error.message().replace("field", "key"))
+        })?;
+        written.map(|written| source.config(written)).transpose()
+    }
+}
+
+struct Source<'s> {
+    path: &'s Path,
+    text: &'s str,
+}
+
+impl Source<'_> {
+    fn place(&self, offset: usize) -> String {
+        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        format!("{}:{line}", self.path.display())
+    }
+
+    fn error(&self, offset: usize, cause: impl Display) -> Error {
+        Error(format!("{}: {cause}", self.place(offset)))
+    }
+
+    fn value<T, U, E: Display>(
+        &self,
+        written: &Spanned<T>,
+        parse: impl FnOnce(&T) -> Result<U, E>,
+    ) -> Result<U, Error> {
+        parse(written.get_ref()).map_err(|cause| self.error(written.span().start, cause))
+    }
+
+    fn config(&self, written: Written) -> Result<Config, Error> {
+        let mut config = Config::default();
+        if let Some(gpus) = &written.gpus {
+            (config.gpus, config.native_gpus) = self.value(gpus, |gpus| match gpus {
+                OneOrMany::One(list) => Gpu::parse_list_with_native(list),
+                OneOrMany::Many(lists) => Gpu::parse_list_with_native(&lists.join(",")),
+            })?;
+        }
+        if let Some(release) = &written.rocm {
+            // Taken as typed, because as a number 6.10 would be 6.1.
+            config.rocm = Some(
+                self.value(release, |value| value.as_str().unwrap_or(&self.text[release.span()]).parse())?,
+            );
+        }
+        config.baseline = written.baseline.map(|path| self.path.parent().unwrap_or(Path::new("")).join(path));
+        config.policy.deny_warnings = written.deny_warnings;
+        for (rule, level) in &written.rules {
+            config.policy.levels.insert(
+                self.value(rule, |rule| rule.parse())?,
+                self.value(level, |level| parse_level(level))?,
+            );
+        }
+        config.policy.allowances =
+            written.allow.iter().map(|allowance| self.allowance(allowance)).collect::<Result<_, _>>()?;
+        Ok(config)
+    }
+
+    fn allowance(&self, spanned: &Spanned<WrittenAllowance>) -> Result<Allowance, Error> {
+        let (written, start) = (spanned.get_ref(), spanned.span().start);
+        if written.reason.trim().is_empty() {
+            return Err(self.error(start, "an allowance needs a reason"));
+        }
+        if [&written.rule, &written.path, &written.name, &written.target].iter().all(|part| part.is_none()) {
+            return Err(self.error(start, "an allowance needs a rule, a path, a name or a target"));
+        }
+        let glob = |part: &Option<Spanned<String>>,
+                    spelling: fn(&str) -> String|
+         -> Result<Option<GlobMatcher>, Error> {
+            let compile =
+                |pattern: &String| GlobBuilder::new(&spelling(pattern.trim())).backslash_escape(true).build();
+            part.as_ref().map(|pattern| Ok(self.value(pattern, compile)?.compile_matcher())).transpose()
+        };
+        Ok(Allowance {
+            rule: written.rule.as_ref().map(|rule| self.value(rule, |rule| rule.parse())).transpose()?,
+            path: glob(&written.path, |path| path.replace('\\', "/").trim_start_matches("./").into())?,
+            // C++ names are full of brackets and braces, so only `*` and `?` are special in them.
+            name: glob(&written.name, |name| globset::escape(name).replace("[*]", "*").replace("[?]", "?"))?,
+            target: glob(&written.target, |target| match target.parse::<Gpu>() {
+                Ok(gpu) if gpu.is_product() => gpu.target().to_string(),
+                _ => target.to_lowercase(),
+            })?,
+            description: format!("{} ({})", self.place(start), written.reason.trim()),
+        })
+    }
+}
+
+fn parse_level(level: &str) -> Result<Level, String> {
+    match level.trim().to_lowercase().as_str() {
+        "allow" | "off" => Ok(Level::Allow),
+        "warn" | "warning" => Ok(Level::Warn),
+        "deny" | "error" => Ok(Level::Deny),
+        _ => Err(format!("unknown level `{level}`; expected allow, warn or deny")),
+    }
+}

@@ -1,0 +1,264 @@
+//! AArch64 instructions. The few that constructors are made of are carried out; any other makes
+//! its destination unknown.
+
+use yaxpeax_arch::{Decoder as _, U8Reader};
+use yaxpeax_arm::armv8::a64::{
+    InstDecoder, Instruction, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode,
+};
+
+use super::machine::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
+use crate::bytes::{self, low_bits, sign_extend};
+
+const LINK: usize = 30;
+/// The stack pointer or the zero register, depending on the operand.
+const LAST: u16 = 31;
+
+const AAPCS: Convention = Convention {
+    arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
+    stack_arguments: 0,
+    result: 0,
+    stack_pointer: LAST as usize,
+    link: Some(LINK),
+    preserved: 0xbffc_0000,
+};
+
+#[derive(Default)]
+pub struct Aarch64(InstDecoder);
+
+impl Decoder for Aarch64 {
+    fn convention(&self) -> &'static Convention {
+        &AAPCS
+    }
+
+    fn step(&mut self, machine: &mut Machine, address: u64) -> Flow {
+        let code = machine
+            .memory
+            .image
+            .code(address)
+            .and_then(|(start, code)| bytes::slice(code, address - start, 4));
+        let Some(Ok(instruction)) = code.map(|code| self.0.decode(&mut U8Reader::new(code))) else {
+            return Flow::Stuck;
+        };
+        Cpu { machine, address }.step(&instruction)
+    }
+}
+
+struct Cpu<'m, 'i, 'a> {
+    machine: &'m mut Machine<'i, 'a>,
+    address: u64,
+}
+
+fn bits(operand: Operand) -> u32 {
+    match operand {
+        Operand::Register(SizeCode::W, _) | Operand::RegisterOrSP(SizeCode::W, _) => 32,
+        Operand::SIMDRegister(size, _) => match size {
+            SIMDSizeCode::B => 8,
+            SIMDSizeCode::H => 16,
+            SIMDSizeCode::S => 32,
+            SIMDSizeCode::D => 64,
+            SIMDSizeCode::Q => 128,
+        },
+        _ => 64,
+    }
+}
+
+impl Cpu<'_, '_, '_> {
+    fn read(&self, operand: Operand) -> Value {
+        match operand {
+            Operand::Register(_, LAST) => Some(0),
+            Operand::Register(_, number) | Operand::RegisterOrSP(_, number) => {
+                Some(self.machine.registers.get(number.into())? & low_bits(bits(operand)))
+            }
+            Operand::Immediate(value) => Some(value.into()),
+            Operand::Imm16(value) => Some(value.into()),
+            Operand::Imm64(value) => Some(value),
+            Operand::ImmShift(value, shift) => Some(u64::from(value).unbounded_shl(shift.into())),
+            Operand::PCOffset(offset) => Some(self.address.wrapping_add_signed(offset)),
+            Operand::RegShift(style, amount, size, number) => {
+                self.shifted(Operand::Register(size, number), style, amount)
+            }
+            _ => None,
+        }
+    }
+
+    fn shifted(&self, register: Operand, style: ShiftStyle, amount: u8) -> Value {
+        let value = self.read(register)?;
+        let (operation, extended) = match style {
+            ShiftStyle::LSL | ShiftStyle::UXTX | ShiftStyle::SXTX => (Operation::ShiftLeft, value),
+            ShiftStyle::UXTB => (Operation::ShiftLeft, value & low_bits(8)),
+            ShiftStyle::UXTH => (Operation::ShiftLeft, value & low_bits(16)),
+            ShiftStyle::UXTW => (Operation::ShiftLeft, value & low_bits(32)),
+            ShiftStyle::SXTW => (Operation::ShiftLeft, sign_extend(value, 32)),
+            ShiftStyle::LSR => (Operation::ShiftRight, value),
+            ShiftStyle::ASR => (Operation::ShiftRightSigned, sign_extend(value, bits(register))),
+            _ => return None,
+        };
+        operation.apply(Some(extended), Some(amount.into()), 64).map(|(result, _)| result)
+    }
+
+    fn write(&mut self, operand: Operand, value: Value) {
+        if let Operand::Register(_, number @ ..LAST) | Operand::RegisterOrSP(_, number) = operand {
+            self.machine.registers.set(number.into(), value.map(|value| value & low_bits(bits(operand))));
+        }
+    }
+
+    /// The address of a memory operand, after updating its base register if it says so.
+    fn access(&mut self, operand: Operand) -> Value {
+        let plus = |cpu: &Self, base: u16, offset: i32| {
+            Some(cpu.machine.registers.get(base.into())?.wrapping_add_signed(offset.into()))
+        };
+        let (address, update) = match operand {
+            Operand::RegPreIndex(base, offset, writes) => {
+                (plus(self, base, offset), writes.then_some((base, offset)))
+            }
+            Operand::RegPostIndex(base, offset) => (plus(self, base, 0), Some((base, offset))),
+            Operand::RegRegOffset(base, index, size, style, amount) => {
+                let index = self.shifted(Operand::Register(size, index), style, amount)?;
+                (Some(plus(self, base, 0)?.wrapping_add(index)), None)
+            }
+            _ => (self.read(operand), None),
+        };
+        if let Some((base, offset)) = update {
+            self.machine.registers.set(base.into(), plus(self, base, offset));
+        }
+        address
+    }
+
+    /// Loads or stores `registers` one after another. `size` overrides their own.
+    fn transfer(&mut self, load: bool, registers: &[Operand], place: Operand, size: Option<usize>) {
+        let size = size.unwrap_or(bits(registers[0]) as usize / 8);
+        let mut address = self.access(place);
+        for register in registers {
+            if load {
+                self.write(*register, self.machine.memory.load(address, size));
+            } else {
+                self.machine.memory.store(address, size, self.read(*register));
+            }
+            address = address.map(|address| address.wrapping_add(size as u64));
+        }
+    }
+
+    fn condition(&self, code: u8) -> Option<bool> {
+        let (condition, negated) = match code >> 1 {
+            0 => (Condition::Equal, false),
+            1 => (Condition::Below, true),
+            2 => (Condition::Negative, false),
+            3 => (Condition::Overflow, false),
+            4 => (Condition::BelowOrEqual, true),
+            5 => (Condition::Less, true),
+            6 => (Condition::LessOrEqual, true),
+            _ => return Some(true),
+        };
+        self.machine.test(condition, negated != (code & 1 == 1))
+    }
+
+    fn step(&mut self, instruction: &Instruction) -> Flow {
+        let [first, second, third, _] = instruction.operands;
+        let next = self.address.wrapping_add(4);
+        let branch = |taken, target| Flow::branch(taken, self.read(target).unwrap_or(0), next);
+        match instruction.opcode {
+            Opcode::B | Opcode::BR | Opcode::RET => Flow::Jump(self.read(first)),
+            Opcode::RETAA | Opcode::RETAB => Flow::Jump(self.machine.registers.get(LINK)),
+            Opcode::BL | Opcode::BLR => {
+                let target = self.read(first);
+                self.machine.registers.set(LINK, Some(next));
+                Flow::Call { target, returns_to: next }
+            }
+            Opcode::Bcc(code) | Opcode::BCcc(code) => branch(self.condition(code), first),
+            opcode @ (Opcode::CBZ | Opcode::CBNZ) => {
+                branch(self.read(first).map(|value| (value == 0) == (opcode == Opcode::CBZ)), second)
+            }
+            opcode @ (Opcode::TBZ | Opcode::TBNZ) => {
+                let bit = self.read(first).zip(self.read(second)).map(|(value, bit)| value >> (bit % 64) & 1);
+                branch(bit.map(|bit| (bit == 0) == (opcode == Opcode::TBZ)), third)
+            }
+            Opcode::BRK | Opcode::UDF | Opcode::HLT | Opcode::Invalid => Flow::Stuck,
+            _ => {
+                self.execute(instruction);
+                Flow::Next(next)
+            }
+        }
+    }
+
+    fn execute(&mut self, instruction: &Instruction) {
+        let [first, second, third, fourth] = instruction.operands;
+        match instruction.opcode {
+            Opcode::ADR | Opcode::MOVZ => self.write(first, self.read(second)),
+            Opcode::ADRP => self.write(first, self.read(second).map(|address| address & !0xfff)),
+            Opcode::MOVN => self.write(first, self.read(second).map(|value| !value)),
+            Opcode::MOVK => {
+                let shift = if let Operand::ImmShift(_, shift) = second { shift % 64 } else { 0 };
+                let merged =
+                    self.read(first).zip(self.read(second)).map(|(old, new)| old & !(0xffff << shift) | new);
+                self.write(first, merged);
+            }
+            Opcode::LDR | Opcode::LDUR => self.transfer(true, &[first], second, None),
+            Opcode::LDRB | Opcode::LDURB => self.transfer(true, &[first], second, Some(1)),
+            Opcode::LDRH | Opcode::LDURH => self.transfer(true, &[first], second, Some(2)),
+            Opcode::LDRSW | Opcode::LDURSW => {
+                self.transfer(true, &[first], second, Some(4));
+                self.write(first, self.read(first).map(|value| sign_extend(value, 32)));
+            }
+            Opcode::LDP => self.transfer(true, &[first, second], third, None),
+            Opcode::STR | Opcode::STUR => self.transfer(false, &[first], second, None),
+            Opcode::STRB | Opcode::STURB => self.transfer(false, &[first], second, Some(1)),
+            Opcode::STRH | Opcode::STURH => self.transfer(false, &[first], second, Some(2)),
+            Opcode::STP => self.transfer(false, &[first, second], third, None),
+            Opcode::UBFM | Opcode::SBFM => self.write(first, self.bit_field(instruction)),
+            opcode @ (Opcode::CSEL | Opcode::CSINC) => {
+                let holds =
+                    if let Operand::ConditionCode(code) = fourth { self.condition(code) } else { None };
+                let other =
+                    self.read(third).map(|value| value.wrapping_add((opcode == Opcode::CSINC).into()));
+                self.write(first, holds.and_then(|holds| if holds { self.read(second) } else { other }));
+            }
+            Opcode::CCMP => match fourth {
+                Operand::ConditionCode(code) if self.condition(code) == Some(true) => {
+                    let outcome = Operation::Subtract.apply(self.read(first), self.read(second), bits(first));
+                    self.machine.flags = outcome.map(|(_, flags)| flags);
+                }
+                _ => self.machine.flags = None,
+            },
+            // Thread-local storage gets a place of its own outside the image.
+            Opcode::MRS => self.write(first, Some(1 << 56)),
+            Opcode::HINT | Opcode::PACIA | Opcode::PACIB | Opcode::AUTIA | Opcode::AUTIB => {}
+            Opcode::FCMP | Opcode::FCMPE | Opcode::CCMN => self.machine.flags = None,
+            _ => self.arithmetic(instruction),
+        }
+    }
+
+    fn arithmetic(&mut self, instruction: &Instruction) {
+        let [first, second, third, _] = instruction.operands;
+        let opcode = instruction.opcode;
+        let operation = match opcode {
+            Opcode::ADD | Opcode::ADDS => Operation::Add,
+            Opcode::SUB | Opcode::SUBS => Operation::Subtract,
+            Opcode::AND | Opcode::ANDS => Operation::And,
+            Opcode::ORR => Operation::Or,
+            Opcode::EOR => Operation::Xor,
+            _ => return self.write(first, None),
+        };
+        let outcome = operation.apply(self.read(second), self.read(third), bits(first));
+        if matches!(opcode, Opcode::ADDS | Opcode::SUBS | Opcode::ANDS) {
+            self.machine.flags = outcome.map(|(_, mut flags)| {
+                // The machine keeps a borrow, which is the opposite of this CPU's carry.
+                flags.carry ^= opcode != Opcode::SUBS;
+                flags
+            });
+        }
+        self.write(first, outcome.map(|(result, _)| result));
+    }
+
+    /// UBFM and SBFM, which stand behind the shifts, extensions and field extractions.
+    fn bit_field(&self, instruction: &Instruction) -> Value {
+        let [first, source, rotation, top] = instruction.operands;
+        let (rotation, top) = (self.read(rotation)? as u32 % 64, self.read(top)? as u32 % 64);
+        let field = self.read(source)? & low_bits(top + 1);
+        let field = if instruction.opcode == Opcode::SBFM { sign_extend(field, top + 1) } else { field };
+        Some(match instruction.opcode {
+            _ if top < rotation => field.unbounded_shl(bits(first).wrapping_sub(rotation)),
+            Opcode::SBFM => (field.cast_signed() >> rotation).cast_unsigned(),
+            _ => field >> rotation,
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! The tracer's memory: what it has written, over what the image holds.
+
+use foldhash::HashMap;
+
+use super::machine::Value;
+use crate::bytes::low_bits;
+use crate::host::Image;
+
+/// Far from any image, import or module handle.
+pub const STACK_TOP: u64 = 0x7ff0_0000_0000;
+const STACK_SIZE: u64 = 1 << 30;
+
+/// Eight aligned bytes. The masks have 0xff for each byte that they cover.
+#[derive(Default, Clone, Copy)]
+struct Word {
+    value: u64,
+    written: u64,
+    known: u64,
+}
+
+pub struct Memory<'i, 'a> {
+    pub image: &'i Image<'a>,
+    globals: HashMap<u64, Word>,
+    stack: HashMap<u64, Word>,
+}
+
+fn is_stack(address: u64) -> bool {
+    STACK_TOP.wrapping_add(4096).wrapping_sub(address) < STACK_SIZE
+}
+
+impl<'i, 'a> Memory<'i, 'a> {
+    pub fn new(image: &'i Image<'a>) -> Self {
+        Self { image, globals: HashMap::default(), stack: HashMap::default() }
+    }
+
+    pub fn clear_stack(&mut self) {
+        self.stack.clear();
+    }
+
+    /// Memory outside the image reads as zero. That is what imported variables, a stack canary
+    /// and a sanitizer's shadow need for their checks to pass.
+    pub fn load(&self, address: Value, size: usize) -> Value {
+        let address = address.filter(|_| size <= 8)?;
+        let words = if is_stack(address) { &self.stack } else { &self.globals };
+        let (shift, mask) = (8 * (address % 8) as u32, low_bits(8 * size as u32));
+        let word = |at: u64| words.get(&at).copied().unwrap_or_default();
+        let low = word(address & !7);
+        let high = if address % 8 + size as u64 > 8 {
+            word((address & !7).wrapping_add(8))
+        } else {
+            Word::default()
+        };
+        let join = |low: u64, high: u64| ((u128::from(high) << 64 | u128::from(low)) >> shift) as u64 & mask;
+        let (written, known) = (join(low.written, high.written), join(low.known, high.known));
+        let beneath = match written == mask {
+            true => 0,
+            false if is_stack(address) => return None,
+            false => self.image.read(address, size).unwrap_or(0),
+        };
+        (written == known).then(|| join(low.value, high.value) & written | beneath & !written)
+    }
+
+    /// A store to an unknown address is dropped: constructors make none that matter.
+    pub fn store(&mut self, address: Value, size: usize, value: Value) {
+        let Some(address) = address else { return };
+        let words = if is_stack(address) { &mut self.stack } else { &mut self.globals };
+        let (mut at, mut left, mut value) = (address, size.min(64) as u64, value.filter(|_| size <= 8));
+        while left > 0 {
+            let length = left.min(8 - at % 8);
+            let shift = 8 * (at % 8);
+            let mask = low_bits(8 * length as u32) << shift;
+            let word = words.entry(at & !7).or_default();
+            word.written |= mask;
+            word.known = if value.is_some() { word.known | mask } else { word.known & !mask };
+            word.value = word.value & !mask | value.unwrap_or(0) << shift & mask;
+            value = value.map(|value| value.unbounded_shr(8 * length as u32));
+            (at, left) = (at.wrapping_add(length), left - length);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Finds the 24-byte wrappers that constructors hand to the runtime: a magic, a version, a
+//! pointer to the fat binary, and one more word.
+
+use crate::bytes;
+use crate::host::Image;
+use crate::model::Runtime;
+
+const SIZE: usize = 24;
+const HIP: &[u8; 4] = b"FPIH";
+const KPACK: &[u8; 4] = b"HIPK";
+const CUDA: &[u8; 4] = b"\xb1CbF";
+
+#[derive(Debug, Clone, Copy)]
+pub struct Wrapper {
+    pub address: u64,
+    pub runtime: Runtime,
+    pub pointee: Pointee,
+    /// In a split binary, the module's number in its kpack archives.
+    pub archive_index: Option<u32>,
+    /// In a CUDA wrapper of version 2, the address of the list of fat binaries linked into it.
+    pub prelinked_list: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Pointee {
+    At(u64),
+    /// The file does not define it; this is the address of the import, or zero.
+    Import(u64),
+}
+
+impl Wrapper {
+    pub fn is_device_link(&self) -> bool {
+        self.prelinked_list.is_some()
+    }
+
+    /// Stands in for the wrapper that the device link will add to a table of entries.
+    pub fn absent(runtime: Runtime) -> Self {
+        Self { address: 0, runtime, pointee: Pointee::Import(0), archive_index: None, prelinked_list: None }
+    }
+
+    fn parse(image: &Image, address: u64, stored: &[u8]) -> Option<Self> {
+        let (magic, version) = (stored.get(..SIZE)?.first_chunk()?, bytes::u32_at(stored, 4)?);
+        let runtime = match (magic, version) {
+            (HIP | KPACK, 1) => Runtime::Hip,
+            (CUDA, 1 | 2) => Runtime::Cuda,
+            _ => return None,
+        };
+        let (data, last) =
+            (image.pointer(address.checked_add(8)?)?, image.pointer(address.checked_add(16)?)?);
+        let undefined = data == 0 || image.imports.name_at(data).is_some();
+        Some(Self {
+            address,
+            runtime,
+            pointee: if undefined { Pointee::Import(data) } else { Pointee::At(data) },
+            archive_index: (magic == KPACK).then_some(last as u32),
+            prelinked_list: (version == 2).then_some(last),
+        })
+    }
+}
+
+/// The wrappers by address, and the places where one should be but is not.
+pub fn find(image: &Image) -> (Vec<Wrapper>, Vec<(Runtime, u64)>) {
+    let (mut wrappers, mut broken) = (Vec::new(), Vec::new());
+    for (name, runtime) in [(".hipFatB", Runtime::Hip), (".nvFatBi", Runtime::Cuda)] {
+        for section in image.sections_named(name) {
+            let mut at = 0;
+            // Linkers and sanitizers pad between wrappers with zeros.
+            while let Some(padding) =
+                section.bytes.get(at..).and_then(|rest| rest.iter().position(|byte| *byte != 0))
+            {
+                at += padding / 8 * 8;
+                let address = section.address.wrapping_add(at as u64);
+                match Wrapper::parse(image, address, &section.bytes[at..]) {
+                    Some(wrapper) => wrappers.push(wrapper),
+                    None => broken.push((runtime, address)),
+                }
+                at += SIZE;
+            }
+        }
+    }
+    if wrappers.is_empty()
+        && broken.is_empty()
+        && (image.sections.is_empty() || super::calls::imports_a_runtime(image))
+    {
+        wrappers = search(image);
+    }
+    wrappers.sort_by_key(|wrapper| wrapper.address);
+    (wrappers, broken)
+}
+
+/// For a file whose sections have lost their names.
+fn search(image: &Image) -> Vec<Wrapper> {
+    let mut wrappers = Vec::new();
+    for (base, stored) in image.loaded() {
+        for magic in [HIP, KPACK, CUDA] {
+            let places = memchr::memmem::find_iter(stored, magic);
+            let found =
+                places.filter_map(|at| Wrapper::parse(image, base.wrapping_add(at as u64), &stored[at..]));
+            // The runtimes themselves hold the magic as a constant, with no pointer behind it.
+            wrappers.extend(found.filter(|wrapper| match wrapper.pointee {
+                Pointee::At(data) => wrapper.address % 8 == 0 && image.stored(data).is_some(),
+                Pointee::Import(import) => import != 0,
+            }));
+        }
+    }
+    wrappers
+}

@@ -1,0 +1,134 @@
+//! `argument-layout`: against the host where debug info gives its sizes, otherwise between targets.
+
+use super::Rule;
+use super::observation::{Observation, Wording};
+use super::view::{Set, View};
+use crate::model::{Argument, HostParameters, LayoutId, Registration};
+use crate::name::{self, Entity};
+use crate::report::Symbol;
+use crate::text;
+
+static WORDING: Wording = Wording {
+    headline: |group| {
+        format!(
+            "the host and {} disagree on the arguments of {}",
+            text::listed(group.targets, 4),
+            group.counted("kernel")
+        )
+    },
+    at_run_time,
+};
+
+static BETWEEN_TARGETS: Wording = Wording {
+    headline: |group| {
+        format!(
+            "the arguments of {} differ between targets, and the host can fit only one",
+            group.counted("kernel")
+        )
+    },
+    at_run_time,
+};
+
+fn at_run_time(_: &super::observation::Group) -> String {
+    "no error: the kernel reads its arguments from the wrong bytes".into()
+}
+
+const FIX: &str = "fix: give the type the same members, sizes and alignment in every compiler pass";
+
+pub fn check(view: &View, found: &mut Vec<Observation>) {
+    let objects = &view.module.device.objects;
+    let readable = (0..objects.len()).filter(|index| objects[*index].format.is_some()).collect();
+    let table = view.tabulate(&readable, |object| {
+        object.kernels.iter().filter_map(|kernel| Some((kernel.name, kernel.layout?)))
+    });
+    for (registration, id) in view.registrations.iter().filter(|(registration, _)| registration.is_kernel()) {
+        let layouts = id.map_or(&[][..], |id| &table[id as usize]);
+        let host = registration.host_parameters.as_deref();
+        let (wording, fault) = match host.and_then(|host| against_host(view, host, layouts)) {
+            Some(fault) => (&WORDING, Some(fault)),
+            None => (&BETWEEN_TARGETS, between_targets(view, registration, layouts)),
+        };
+        if let Some((affected, detail)) =
+            fault.map(|(set, detail)| (set.and(&view.judged), detail)).filter(|(set, _)| !set.is_empty())
+        {
+            let symbol = Symbol { detail: Some(detail), ..view.symbol(registration, &affected) };
+            found.push(view.observe(Rule::ArgumentLayout, wording, symbol).with_notes([FIX]));
+        }
+    }
+}
+
+fn against_host(view: &View, host: &HostParameters, layouts: &[(LayoutId, Set)]) -> Option<(Set, String)> {
+    let (mut affected, mut detail) = (Set::default(), None);
+    for (layout, set) in layouts {
+        // A compiler that drops or splits arguments leaves no way to tell which is which.
+        let arguments = view.module.device.layouts.get(*layout);
+        let mut sized = host
+            .sized
+            .iter()
+            .filter(|_| arguments.len() == host.count)
+            .map(|one| (one, u64::from(arguments[one.index].size)));
+        if let Some((parameter, size)) = sized.find(|(parameter, size)| parameter.size != *size && *size != 0)
+        {
+            affected = affected.or(set);
+            detail.get_or_insert_with(|| {
+                let (position, name) = (parameter.index + 1, name::shorten(&parameter.type_name, 48));
+                let (host, targets) =
+                    (text::counted(parameter.size as usize, "byte"), text::listed(&view.targets(set), 4));
+                format!("parameter {position} ({name}) is {host} on the host and {size} on {targets}")
+            });
+        }
+    }
+    Some((affected, detail?))
+}
+
+fn between_targets(
+    view: &View,
+    registration: &Registration,
+    layouts: &[(LayoutId, Set)],
+) -> Option<(Set, String)> {
+    let ((first, first_set), others) = layouts.split_first()?;
+    let table = &view.module.device.layouts;
+    let left = table.get(*first);
+    let differs = |(one, other): (&Argument, &Argument)| {
+        one.size != other.size || one.offset.zip(other.offset).is_some_and(|(a, b)| a != b)
+    };
+    let (right, set, index) = others.iter().find_map(|(layout, set)| {
+        let right = table.get(*layout);
+        let index = left.iter().zip(right).position(differs);
+        (index.is_some() || left.len() != right.len()).then_some((right, set, index))
+    })?;
+    let [one, other] = [first_set, set].map(|set| text::listed(&view.targets(set), 4));
+    let detail = match index {
+        None => format!(
+            "it takes {} on {one} and {} on {other}",
+            text::counted(left.len(), "argument"),
+            right.len()
+        ),
+        Some(index) => {
+            let parameter = format!(
+                "parameter {}{}",
+                index + 1,
+                type_of(registration, index, left.len()).unwrap_or_default()
+            );
+            let (left, right) = (left[index], right[index]);
+            match left.offset.zip(right.offset).filter(|_| left.size == right.size) {
+                Some((here, there)) => {
+                    format!("{parameter} is at offset {here} on {one} and {there} on {other}")
+                }
+                None => format!(
+                    "{parameter} is {} on {one} and {} on {other}",
+                    text::counted(left.size as usize, "byte"),
+                    right.size
+                ),
+            }
+        }
+    };
+    Some((layouts.iter().fold(Set::default(), |all, (_, set)| all.or(set)), detail))
+}
+
+fn type_of(registration: &Registration, index: usize, count: usize) -> Option<String> {
+    let entity = Entity::parse(&text::lossy(registration.name))
+        .filter(|entity| entity.parameters.as_ref().map(Vec::len) == Some(count))?;
+    let (_, text, _) = entity.by_value_classes().find(|(position, ..)| *position == index)?;
+    Some(format!(" ({})", name::shorten(text, 48)))
+}

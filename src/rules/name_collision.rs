@@ -1,0 +1,90 @@
+//! `name-collision`.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Rule;
+use super::observation::{self, Observation, Wording};
+use crate::gpu::Target;
+use crate::model::{Binary, Registration};
+use crate::report::Symbol;
+use crate::{name, text};
+
+static WORDING: Wording = Wording {
+    headline: |group| {
+        format!(
+            "{} {} no kernel or variable of its own",
+            group.counted("registered name"),
+            text::agreeing(group.symbols.len(), "has", "have")
+        )
+    },
+    at_run_time: |_| {
+        "no error for kernels: one runs in place of the other. Variables share their data, or abort at start-up".into()
+    },
+};
+
+const SHARED_NAME: [&str; 2] = [
+    "likely cause: two local types or lambdas mangle alike in the name that the host registers",
+    "fix: give the types distinct names, or move them out of the function",
+];
+
+const SHARED_HANDLE: [&str; 2] = [
+    "likely cause: two entities have one name in the host's C++ ABI, or the linker folded their handles",
+    "fix: give them distinct names, or link without identical code folding",
+];
+
+pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
+    // The runtime's table of handles spans modules; its tables of names do not.
+    let mut by_handle: HashMap<u64, &Registration> = HashMap::default();
+    for (index, module) in binary.modules.iter().enumerate() {
+        let mut by_name: HashMap<&[u8], &Registration> =
+            HashMap::with_capacity_and_hasher(module.registrations.len(), Default::default());
+        let (mut reported, mut targets) = (HashSet::default(), None);
+        // Variables without a size share their addresses with whatever follows.
+        for registration in module.registrations.iter().filter(|registration| registration.size != Some(0)) {
+            let namesake = *by_name.entry(registration.name).or_insert(registration);
+            let owner = *by_handle.entry(registration.handle).or_insert(registration);
+            let identity = |one: &Registration| name::identity(&text::lossy(one.name));
+            let (detail, notes) = if namesake.handle != registration.handle {
+                (
+                    format!(
+                        "the handles {} and {} are both registered under it",
+                        handle(namesake),
+                        handle(registration)
+                    ),
+                    SHARED_NAME,
+                )
+            } else if owner.name != registration.name && identity(owner) != identity(registration) {
+                (
+                    format!(
+                        "its handle is already registered as {}",
+                        name::shorten(&name::readable(&text::lossy(owner.name)), 72)
+                    ),
+                    SHARED_HANDLE,
+                )
+            } else {
+                continue;
+            };
+            if reported.insert(registration.name) {
+                let targets: &Arc<[Target]> = targets.get_or_insert_with(|| module.device.targets().into());
+                let symbol = Symbol {
+                    detail: Some(detail),
+                    ..observation::symbol(index, registration, targets.clone())
+                };
+                found.push(
+                    Observation::of_name(Rule::NameCollision, &WORDING, module.runtime, symbol)
+                        .with_notes(notes),
+                );
+            }
+        }
+    }
+}
+
+fn handle(registration: &Registration) -> String {
+    let own_name = registration.host_symbol().filter(|symbol| *symbol != registration.name);
+    own_name.map_or_else(
+        || format!("at {:#x}", registration.handle),
+        |symbol| name::shorten(&name::readable(&text::lossy(symbol)), 72),
+    )
+}

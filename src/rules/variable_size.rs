@@ -1,0 +1,60 @@
+//! `variable-size`.
+
+use super::Rule;
+use super::observation::{Observation, Wording};
+use super::view::{Set, View};
+use crate::model::Kind;
+use crate::report::Symbol;
+use crate::text;
+
+static WORDING: Wording = Wording {
+    headline: |group| {
+        format!(
+            "{} {} another size than the host does",
+            group.targets_that("gives", "give"),
+            group.counted("variable")
+        )
+    },
+    at_run_time: |_| {
+        "a copy of the host's size fails with \"invalid argument\", or leaves part of the variable unset"
+            .into()
+    },
+};
+
+const FIX: &str =
+    "fix: make its type the same in the host and GPU compiler passes, sized for the largest case";
+
+pub fn check(view: &View, found: &mut Vec<Observation>) {
+    if view.registrations.iter().all(|(registration, _)| registration.size.is_none()) {
+        return;
+    }
+    let sizes = view.tabulate(&view.judged, |object| {
+        object
+            .variables
+            .iter()
+            .filter(|variable| !variable.local)
+            .filter_map(|variable| Some((variable.name, variable.size?)))
+    });
+    for (registration, id) in &view.registrations {
+        let data = match registration.kind {
+            Kind::Managed => view.module.device.names.find(&[registration.name, b".managed"].concat()),
+            _ => *id,
+        };
+        let Some((host, data)) = registration.size.zip(data) else { continue };
+        let wrong: Vec<&(u64, Set)> = sizes[data as usize].iter().filter(|(size, _)| *size != host).collect();
+        if !wrong.is_empty() {
+            let each: Vec<String> = wrong
+                .iter()
+                .map(|(size, set)| format!("{size} on {}", text::listed(&view.targets(set), 4)))
+                .collect();
+            let detail = Some(format!(
+                "{} on the host, but {}",
+                text::counted(host as usize, "byte"),
+                each.join("; ")
+            ));
+            let affected = wrong.iter().fold(Set::default(), |all, (_, set)| all.or(set));
+            let symbol = Symbol { detail, ..view.symbol(registration, &affected) };
+            found.push(view.observe(Rule::VariableSize, &WORDING, symbol).with_notes([FIX]));
+        }
+    }
+}

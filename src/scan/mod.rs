@@ -1,0 +1,231 @@
+//! From paths to facts: walks the input, reads each binary, and hands it to a command.
+
+mod binary;
+mod split;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+
+use crate::fatbin::kpack::Marker;
+use crate::fatbin::{Entry, Stored};
+use crate::inflate::Inflater;
+use crate::input::{self, Contents, Format, Origin, Visitor};
+use crate::model::Binary;
+use crate::options::Options;
+use binary::{Outcome, Reading};
+
+#[derive(Clone, Copy)]
+pub enum Input<'i> {
+    Paths(&'i [&'i Path]),
+    Bytes { name: &'i str, bytes: &'i [u8] },
+}
+
+/// How much to read beyond the registrations and the device code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Names,
+    HostSymbols,
+    HostTypes,
+}
+
+/// A binary with GPU code, while its bytes are at hand.
+pub struct Scanned<'s, 'a> {
+    pub origin: &'s Origin,
+    pub binary: Binary<'a>,
+    pub file: &'a [u8],
+    /// For each module, where its device code lies.
+    stored: Vec<Stored<'a>>,
+    inflater: &'s Inflater,
+}
+
+impl Scanned<'_, '_> {
+    /// Reads a module's device code again, and calls `found` with the bytes of each `wanted` entry.
+    pub fn code(
+        &self,
+        module: usize,
+        wanted: impl Fn(usize, &Entry) -> bool,
+        mut found: impl FnMut(usize, &Entry, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.stored[module].open(self.inflater, |_, entries| {
+            let mut chosen = entries.iter().enumerate().filter(|(index, entry)| wanted(*index, entry));
+            chosen.try_for_each(|(index, entry)| {
+                self.inflater.with(entry.block, |bytes| found(index, entry, bytes))?
+            })
+        })?
+    }
+}
+
+/// Both lists are sorted by path.
+pub struct Scan<T> {
+    pub results: Vec<(Origin, T)>,
+    pub failures: Vec<(Origin, String)>,
+    pub without_gpu_code: usize,
+    /// The ones among those that the caller named.
+    pub named_without_gpu_code: Vec<Origin>,
+}
+
+impl<T> Scan<T> {
+    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Scan<U> {
+        let Self { results, failures, without_gpu_code, named_without_gpu_code } = self;
+        let results = results.into_iter().map(|(origin, result)| (origin, change(result))).collect();
+        Scan { results, failures, without_gpu_code, named_without_gpu_code }
+    }
+}
+
+pub fn scan<T: Send>(
+    input: Input,
+    options: &Options,
+    detail: Detail,
+    each: impl Fn(&Scanned) -> T + Sync,
+) -> Scan<T> {
+    let scanner = Scanner {
+        options,
+        detail,
+        inflater: Inflater::new(&options.limits),
+        each: &each,
+        results: Pile::default(),
+        failures: Pile::default(),
+        named_without_gpu_code: Pile::default(),
+        without_gpu_code: AtomicUsize::new(0),
+        split_binaries: Pile::default(),
+        archives: Pile::default(),
+    };
+    match input {
+        Input::Paths(paths) => input::walk_paths(paths, options, &scanner),
+        Input::Bytes { name, bytes } => input::walk_bytes(name, bytes, options, &scanner),
+    }
+    scanner.join_split_halves();
+    let mut failures = scanner.failures.take();
+    failures.sort_by(|one, other| (&one.0.path, &one.1).cmp(&(&other.0.path, &other.1)));
+    failures.dedup_by(|one, other| (&one.0.path, &one.1) == (&other.0.path, &other.1));
+    // A static library can hold two members of one name; their order must not depend on threads.
+    let mut results = scanner.results.take();
+    results.sort_by(|one, other| (&one.0.path, one.0.position).cmp(&(&other.0.path, other.0.position)));
+    Scan {
+        results,
+        failures,
+        without_gpu_code: scanner.without_gpu_code.into_inner(),
+        named_without_gpu_code: scanner.named_without_gpu_code.take(),
+    }
+}
+
+/// A list that threads add to.
+struct Pile<T>(Mutex<Vec<T>>);
+
+impl<T> Default for Pile<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Pile<T> {
+    fn push(&self, item: T) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(item);
+    }
+
+    fn take(&self) -> Vec<T> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+struct Scanner<'s, T> {
+    options: &'s Options,
+    detail: Detail,
+    inflater: Inflater,
+    each: &'s (dyn Fn(&Scanned) -> T + Sync),
+    results: Pile<(Origin, T)>,
+    failures: Pile<(Origin, String)>,
+    named_without_gpu_code: Pile<Origin>,
+    without_gpu_code: AtomicUsize,
+    /// These two wait for the end of the walk, since their other halves may be in any input.
+    split_binaries: Pile<(Origin, Contents<'static>, Vec<Marker>)>,
+    archives: Pile<(Origin, Contents<'static>)>,
+}
+
+impl<T: Send> Visitor for Scanner<'_, T> {
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>) {
+        self.guarded(origin, || {
+            let reading = self.reading(origin, contents);
+            match format {
+                Format::Kpack => self.archives.push((origin.clone(), contents.keep()?)),
+                Format::Device => self.deliver(reading.device_code()),
+                _ => match reading.host(library, None)? {
+                    Outcome::Read(scanned) => self.deliver(*scanned),
+                    Outcome::Split(markers) => {
+                        self.split_binaries.push((origin.clone(), contents.keep()?, markers))
+                    }
+                    Outcome::NoGpuCode => {
+                        self.without_gpu_code.fetch_add(1, Relaxed);
+                        if origin.named {
+                            self.named_without_gpu_code.push(origin.clone());
+                        }
+                    }
+                },
+            }
+            Ok(())
+        });
+    }
+
+    fn failure(&self, origin: &Origin, error: anyhow::Error) {
+        self.failures.push((origin.clone(), format!("{error:#}")));
+    }
+}
+
+impl<T: Send> Scanner<'_, T> {
+    fn reading<'s, 'a>(&'s self, origin: &'s Origin, file: &'a [u8]) -> Reading<'s, 'a> {
+        Reading { origin, file, options: self.options, detail: self.detail, inflater: &self.inflater }
+    }
+
+    fn deliver(&self, scanned: Scanned) {
+        self.results.push((scanned.origin.clone(), (self.each)(&scanned)));
+    }
+
+    /// A bug that one file sets off, here or in a parser library, must not cost the other files.
+    fn guarded(&self, origin: &Origin, work: impl FnOnce() -> Result<()>) {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("internal error: reading it panicked"))) {
+            self.failure(origin, error);
+        }
+    }
+
+    fn join_split_halves(&self) {
+        let mut archives = self.archives.take();
+        archives.sort_by(|one, other| (one.0.input, &one.0.path).cmp(&(other.0.input, &other.0.path)));
+        let shelf = split::Shelf::new(archives);
+        self.split_binaries.take().par_iter().for_each(|(origin, contents, markers)| {
+            self.guarded(origin, || {
+                let found: Vec<_> =
+                    markers.iter().map(|marker| shelf.locate(marker, origin, self.options)).collect();
+                let opened: Vec<_> = found.iter().map(split::Found::open).collect();
+                if let Outcome::Read(scanned) = self.reading(origin, contents).host(None, Some(&opened))? {
+                    self.deliver(*scanned);
+                }
+                Ok(())
+            });
+        });
+        shelf.unused().par_iter().for_each(|(origin, contents)| {
+            self.guarded(origin, || {
+                self.reading(origin, contents).archive().map(|scanned| self.deliver(scanned))
+            });
+        });
+    }
+}
+
+impl Input<'_> {
+    /// What a finding about the input as a whole points at.
+    pub fn as_origin(self) -> Origin {
+        let path = match self {
+            Self::Paths(paths) => {
+                paths.first().map_or_else(String::new, |path| path.to_string_lossy().into())
+            }
+            Self::Bytes { name, .. } => name.into(),
+        };
+        Origin { path, ..Origin::default() }
+    }
+}
