@@ -80,8 +80,8 @@ pub struct Registration<'a> {
     pub read_only: bool,
     /// The host never uses it and said so to the device linker, which may then drop it.
     pub unreferenced: bool,
-    /// The initializer that registers it, which ties it to a compilation unit.
-    pub initializer: u64,
+    /// The address of the function that registers it, which ties it to a compilation unit.
+    pub unit: u64,
     pub host_symbols: HostSymbols<'a>,
     /// The host's sizes of a kernel's by-value class parameters, where debug info was found.
     pub host_parameters: Option<Box<HostParameters>>,
@@ -96,7 +96,7 @@ impl<'a> Registration<'a> {
             size,
             read_only: false,
             unreferenced: false,
-            initializer: 0,
+            unit: 0,
             host_symbols: HostSymbols::Unknown,
             host_parameters: None,
         }

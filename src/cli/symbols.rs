@@ -67,7 +67,7 @@ fn of_module(index: usize, module: &Module, filter: &str) -> Vec<Listed> {
             targets.push(on(variable.size));
         }
     }
-    let mut rows: Vec<(Kind, &[u8], Option<&Registration>, Vec<OnTarget>)> = Vec::new();
+    let mut rows = Vec::new();
     let mut seen = foldhash::HashSet::default();
     for registration in module.registrations.iter().filter(|registration| seen.insert(registration.name)) {
         let targets =

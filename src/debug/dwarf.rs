@@ -24,23 +24,57 @@ pub fn is_present(image: &Image) -> bool {
     image.sections_named(".debug_info").next().is_some()
 }
 
+/// False if it certainly describes none of the sources whose registering functions are `units`.
+pub fn may_cover(image: &Image, units: &HashSet<u64>, inflater: &Inflater) -> Result<bool> {
+    opened(image, inflater, |dwarf, headers| {
+        let by_name = units_by_name(dwarf, headers)?;
+        let has_extension = |name: &[u8], extensions: &[&str]| {
+            extensions.iter().any(|extension| name.ends_with(extension.as_bytes()))
+        };
+        // A link-time optimizer or the offload driver leaves its own name in place of the source's.
+        let is_ruled_out = |name: &[u8]| {
+            has_extension(name, &[".cc", ".cpp", ".cxx", ".c", ".hip", ".cu"]) && !by_name.contains_key(name)
+        };
+        let sources = sources(image, units);
+        Ok(by_name.keys().any(|name| has_extension(name, &[".hip", ".cu"]))
+            || sources.len() < units.len()
+            || !sources.values().all(|name| is_ruled_out(name)))
+    })
+}
+
 pub fn sizes(image: &Image, requests: &[Request], inflater: &Inflater) -> Result<Vec<Sizes>> {
+    opened(image, inflater, |dwarf, headers| find(image, dwarf, headers, requests))
+}
+
+fn opened<T>(
+    image: &Image,
+    inflater: &Inflater,
+    read: impl for<'d> FnOnce(&Dwarf<'d>, &[UnitHeader<Slice<'d>>]) -> Result<T>,
+) -> Result<T> {
     let sections = gimli::DwarfSections::load(|id| load(image, id, inflater).with_context(|| id.name()))?;
     let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
     let mut headers: Vec<UnitHeader<Slice>> = dwarf.units().collect::<gimli::Result<_>>()?;
     headers.extend(dwarf.type_units().collect::<gimli::Result<Vec<_>>>()?);
-    let owners = own_units(image, &dwarf, &headers, requests)?;
+    read(&dwarf, &headers)
+}
+
+fn find(
+    image: &Image,
+    dwarf: &Dwarf,
+    headers: &[UnitHeader<Slice>],
+    requests: &[Request],
+) -> Result<Vec<Sizes>> {
+    let owners = own_units(image, dwarf, headers, &requests.iter().map(|request| request.unit).collect())?;
     let mut asked: HashMap<usize, HashSet<&str>> = HashMap::default();
     for request in requests {
-        if let Some(unit) = owners.get(&request.initializer) {
+        if let Some(unit) = owners.get(&request.unit) {
             asked.entry(*unit).or_default().insert(&request.key);
         }
     }
     let own =
-        asked.par_iter().map(|(unit, keys)| Ok((*unit, search(&dwarf, headers[*unit], &Wanted::new(keys))?)));
+        asked.par_iter().map(|(unit, keys)| Ok((*unit, search(dwarf, headers[*unit], &Wanted::new(keys))?)));
     let own: HashMap<usize, Found> = own.collect::<Result<_>>()?;
-    let in_own_unit =
-        |request: &Request| own.get(owners.get(&request.initializer)?)?.get(&request.key).copied();
+    let in_own_unit = |request: &Request| own.get(owners.get(&request.unit)?)?.get(&request.key).copied();
     let open = requests.iter().filter(|request| in_own_unit(request).is_none() && !request.is_private());
     let open: HashSet<&str> = open.map(|request| request.key.as_str()).collect();
     let mut anywhere = Found::default();
@@ -48,7 +82,7 @@ pub fn sizes(image: &Image, requests: &[Request], inflater: &Inflater) -> Result
         let wanted = Wanted::new(&open);
         for found in headers
             .par_iter()
-            .map(|header| search(&dwarf, *header, &wanted))
+            .map(|header| search(dwarf, *header, &wanted))
             .collect::<Result<Vec<Found>>>()?
         {
             found.into_iter().for_each(|(key, sizes)| anywhere.entry(key).or_default().merge(sizes));
@@ -102,50 +136,65 @@ fn load<'a>(image: &Image<'a>, id: SectionId, inflater: &Inflater) -> Result<Cow
     Ok(joined)
 }
 
-/// The unit of each initializer. No debug info covers a module's constructor, but its symbol
-/// follows the name of its source file, and its code follows that of the unit's functions.
+fn base_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default()
+}
+
+fn units_by_name<'d>(
+    dwarf: &Dwarf<'d>,
+    headers: &[UnitHeader<Slice<'d>>],
+) -> Result<HashMap<&'d [u8], Vec<usize>>> {
+    let compiled =
+        headers.par_iter().enumerate().filter(|(_, header)| header.type_() == UnitType::Compilation);
+    let named = compiled
+        .map(|(index, header)| Ok((dwarf.unit(*header)?.name.map_or(&[][..], |name| name.slice()), index)));
+    let mut by_name: HashMap<&[u8], Vec<usize>> = HashMap::default();
+    for (name, index) in named.collect::<Result<Vec<_>>>()? {
+        by_name.entry(base_name(name)).or_default().push(index);
+    }
+    Ok(by_name)
+}
+
+/// The source file of each function: in a symbol table, local symbols follow their file's name.
+fn sources<'a>(image: &Image<'a>, functions: &HashSet<u64>) -> HashMap<u64, &'a [u8]> {
+    let (mut found, mut source) = (HashMap::default(), None);
+    for symbol in image.file.symbols().take_while(ObjectSymbol::is_local) {
+        if symbol.kind() == SymbolKind::File {
+            source = Some(symbol);
+        } else if let Some(address) =
+            image.symbol_address(&symbol).filter(|address| functions.contains(address))
+        {
+            found.extend(
+                source
+                    .as_ref()
+                    .and_then(|source| source.name_bytes().ok())
+                    .map(|name| (address, base_name(name))),
+            );
+        }
+    }
+    found
+}
+
+/// No debug info covers a module's constructor. Its unit is the one of its source file's name,
+/// and among several of that name the one whose code it follows.
 fn own_units(
     image: &Image,
     dwarf: &Dwarf,
     headers: &[UnitHeader<Slice>],
-    requests: &[Request],
+    functions: &HashSet<u64>,
 ) -> Result<HashMap<u64, usize>> {
-    let initializers: HashSet<u64> = requests.iter().map(|request| request.initializer).collect();
-    let compiled: Vec<usize> =
-        (0..headers.len()).filter(|unit| headers[*unit].type_() == UnitType::Compilation).collect();
-    if let ([only], false) = (&compiled[..], image.is_linked()) {
-        return Ok(initializers.into_iter().map(|initializer| (initializer, *only)).collect());
+    let by_name = units_by_name(dwarf, headers)?;
+    if let ([only], false) = (&Vec::from_iter(by_name.values().flatten())[..], image.is_linked()) {
+        return Ok(functions.iter().map(|function| (*function, **only)).collect());
     }
-    let base_name =
-        |path: &[u8]| path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default().to_vec();
-    let described = compiled.par_iter().map(|index| {
-        let unit = dwarf.unit(headers[*index])?;
-        Ok((unit.name.map(|name| base_name(&name)).unwrap_or_default(), *index))
-    });
-    let mut by_name: HashMap<Vec<u8>, Vec<usize>> = HashMap::default();
-    described
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .for_each(|(name, index)| by_name.entry(name).or_default().push(index));
-    let (mut owners, mut source) = (HashMap::default(), &[][..]);
-    for symbol in image.file.symbols().filter(ObjectSymbol::is_local) {
-        if symbol.kind() == SymbolKind::File {
-            source = symbol.name_bytes().unwrap_or_default();
-        } else if let Some(address) =
-            image.symbol_address(&symbol).filter(|address| initializers.contains(address))
-        {
-            let owner = match by_name.get(&base_name(source)).map_or(&[][..], Vec::as_slice) {
-                [only] => Some(*only),
-                several => several
-                    .iter()
-                    .filter_map(|unit| Some((gap(dwarf, headers[*unit], address)?, *unit)))
-                    .min()
-                    .map(|(_, unit)| unit),
-            };
-            owners.extend(owner.map(|unit| (address, unit)));
+    let owner = |(address, source): (u64, &[u8])| match &by_name.get(source)?[..] {
+        [only] => Some((address, *only)),
+        several => {
+            let gaps = several.iter().filter_map(|unit| Some((gap(dwarf, headers[*unit], address)?, *unit)));
+            gaps.min().map(|(_, unit)| (address, unit))
         }
-    }
-    Ok(owners)
+    };
+    Ok(sources(image, functions).into_iter().filter_map(owner).collect())
 }
 
 /// How far `address` lies behind the unit's code.

@@ -7,32 +7,25 @@ mod pdb;
 
 use std::borrow::Cow;
 
-use anyhow::{Context, Result};
-use foldhash::{HashMap, HashSet};
+use anyhow::Result;
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use crate::host::Image;
 use crate::inflate::Inflater;
 use crate::input::Origin;
-use crate::model::{HostParameter, HostParameters, HostSymbols, Registration};
-use crate::name::Entity;
+use crate::model::{Binary, HostParameter, HostParameters, HostSymbols, Module, Registration};
+use crate::name::{self, Parameters};
 use crate::options::Options;
-use crate::register::HostModule;
 use crate::scan::Detail;
 use crate::text;
 
-#[derive(Default)]
-pub struct Remarks {
-    pub notes: Vec<String>,
-    pub unchecked: Vec<String>,
-}
-
 /// A type to look up.
-#[derive(Clone, PartialEq, Eq, Hash)]
 struct Request {
-    /// The constructor of the module that asks, which tells its compilation unit.
-    initializer: u64,
+    /// As in `Registration::unit`.
+    unit: u64,
     /// As `name::type_key` writes it.
     key: String,
 }
@@ -75,18 +68,15 @@ pub fn annotate<'a>(
     origin: &Origin,
     options: &Options,
     detail: Detail,
-    modules: &mut [HostModule<'a>],
-) -> Remarks {
-    let mut remarks = Remarks::default();
-    let mut registrations: Vec<&mut Registration> =
-        modules.iter_mut().flat_map(|module| &mut module.registrations).collect();
-    if detail > Detail::Names && !registrations.is_empty() {
-        let companion = companion::find(image, origin, options, &mut remarks.notes);
-        if let Err(error) = read(image, companion.as_ref(), options, detail, &mut registrations) {
-            remarks.unchecked.push(format!("{error:#}"));
+    binary: &mut Binary<'a>,
+) {
+    if detail > Detail::Names && binary.modules.iter().any(|module| !module.registrations.is_empty()) {
+        let companion = companion::find(image, origin, options, &mut binary.notes);
+        if let Err(error) = read(image, companion.as_ref(), options, detail, &mut binary.modules) {
+            let source = companion.as_ref().map_or("its debug info", |file| &file.path);
+            binary.unchecked.push(format!("{source} cannot be read: {error:#}"));
         }
     }
-    remarks
 }
 
 fn read<'a>(
@@ -94,47 +84,53 @@ fn read<'a>(
     companion: Option<&companion::Companion>,
     options: &Options,
     detail: Detail,
-    registrations: &mut [&mut Registration<'a>],
+    modules: &mut [Module<'a>],
 ) -> Result<()> {
-    let handles: HashSet<u64> = registrations.iter().map(|registration| registration.handle).collect();
+    let registrations = modules.iter().flat_map(|module| &module.registrations);
+    let handles: HashSet<u64> = registrations.clone().map(|registration| registration.handle).collect();
+    let units: HashSet<u64> = registrations.map(|registration| registration.unit).collect();
     let is_handle = |address| handles.contains(&address);
     let mut found = Vec::new();
     image.symbols(is_handle, |address, name| found.push((address, name.into())));
-    let failed = || {
-        companion.map_or_else(
-            || "its debug info cannot be read".into(),
-            |file| format!("{} cannot be read", file.path),
-        )
-    };
-    let (mut separate, mut program_database) = (None, None);
+    let (mut separate, mut database) = (None, None);
     match companion {
         Some(file) if image.is_windows() => {
-            let database = program_database.insert(pdb::Database::open(&file.contents).with_context(failed)?);
-            database.symbols(image, is_handle, &mut found).with_context(failed)?;
+            database.insert(pdb::Database::open(&file.contents)?).symbols(image, is_handle, &mut found)?
         }
         Some(file) => {
-            let debug = separate.insert(Image::open(&file.contents).with_context(failed)?);
+            let debug = separate.insert(Image::open(&file.contents)?);
             debug.symbols(is_handle, |address, name| found.push((address, name.to_vec().into())));
         }
         None => {}
     }
-    name_handles(found, registrations);
+    name_handles(found, modules);
     let with_dwarf = separate.as_ref().unwrap_or(image);
-    if detail < Detail::HostTypes || (program_database.is_none() && !dwarf::is_present(with_dwarf)) {
-        return Ok(());
+    let inflater = Inflater::new(&options.limits);
+    // Many files have debug info for a few host-only sources alone. Demangling every kernel to
+    // look for its types there would cost more than the whole check.
+    let has_lines =
+        modules.iter().flat_map(|module| &module.device.objects).any(|object| object.has_line_table);
+    let kernels =
+        modules.iter_mut().flat_map(|module| &mut module.registrations).filter(|one| one.is_kernel());
+    match &mut database {
+        _ if detail < Detail::HostTypes => Ok(()),
+        Some(database) => size_parameters(&mut Vec::from_iter(kernels), |requests| database.sizes(requests)),
+        None if dwarf::is_present(with_dwarf)
+            && (has_lines || dwarf::may_cover(with_dwarf, &units, &inflater)?) =>
+        {
+            size_parameters(&mut Vec::from_iter(kernels), |requests| {
+                dwarf::sizes(with_dwarf, requests, &inflater)
+            })
+        }
+        None => Ok(()),
     }
-    size_parameters(registrations, |requests| match &mut program_database {
-        Some(database) => database.sizes(requests),
-        None => dwarf::sizes(with_dwarf, requests, &Inflater::new(&options.limits)),
-    })
-    .with_context(failed)
 }
 
-fn name_handles<'a>(mut found: Vec<(u64, Cow<'a, [u8]>)>, registrations: &mut [&mut Registration<'a>]) {
+fn name_handles<'a>(mut found: Vec<(u64, Cow<'a, [u8]>)>, modules: &mut [Module<'a>]) {
     // Identical code folding can put thousands of names at one address.
     const MOST_ALIASES: usize = 16;
     found.sort_by_key(|(address, _)| *address);
-    for registration in registrations {
+    for registration in modules.iter_mut().flat_map(|module| &mut module.registrations) {
         let start = found.partition_point(|(address, _)| *address < registration.handle);
         let names = found[start..]
             .iter()
@@ -151,37 +147,42 @@ fn name_handles<'a>(mut found: Vec<(u64, Cow<'a, [u8]>)>, registrations: &mut [&
 
 /// Clang describes no launch stub, so a kernel's parameter types are taken from its name.
 fn size_parameters(
-    registrations: &mut [&mut Registration],
+    kernels: &mut [&mut Registration],
     look_up: impl FnOnce(&[Request]) -> Result<Vec<Sizes>>,
 ) -> Result<()> {
-    type Classes = Vec<(usize, String, Option<String>)>;
-    let parse = |registration: &&mut Registration| -> Option<(usize, Classes)> {
-        let entity = Entity::parse(&text::lossy(registration.is_kernel().then_some(registration.name)?))?;
-        let count = entity.parameters.as_ref().filter(|_| !entity.doubtful_parameters)?.len();
-        Some((count, entity.by_value_classes().map(|(index, text, key)| (index, text.into(), key)).collect()))
-    };
-    let parsed: Vec<Option<(usize, Classes)>> = registrations.par_iter().map(parse).collect();
-    let mut requests: IndexSet<Request> = IndexSet::new();
-    for (registration, parsed) in registrations.iter().zip(&parsed) {
-        let keys = parsed.iter().flat_map(|(_, classes)| classes).filter_map(|(.., key)| key.clone());
-        requests.extend(keys.map(|key| Request { initializer: registration.initializer, key }));
+    let parsed: Vec<Option<Parameters>> =
+        kernels.par_iter().map(|kernel| Parameters::of(&text::lossy(kernel.name))).collect();
+    let mut types: IndexSet<(u64, &str), RandomState> = IndexSet::default();
+    for (kernel, parameters) in kernels.iter().zip(&parsed) {
+        types.extend(
+            parameters
+                .iter()
+                .flat_map(|found| &found.by_value_classes)
+                .map(|(_, text)| (kernel.unit, text.as_str())),
+        );
     }
-    let requests: Vec<Request> = requests.into_iter().collect();
+    // A lambda or a local class has no name that debug info would repeat.
+    types.retain(|(_, text)| {
+        !text.contains('{') && !text.replace("(anonymous namespace)", "").contains(")::")
+    });
+    let request = |index: usize| Request {
+        unit: types[index].0,
+        key: name::type_key(types[index].1).unwrap_or_default(),
+    };
+    let requests: Vec<Request> = (0..types.len()).into_par_iter().map(request).collect();
     let sizes = if requests.is_empty() { Vec::new() } else { look_up(&requests)? };
-    let sizes: HashMap<Request, Sizes> = requests.into_iter().zip(sizes).collect();
-    for (registration, (count, classes)) in
-        registrations.iter_mut().zip(parsed).filter_map(|(one, parsed)| Some((one, parsed?)))
+    for (kernel, parameters) in
+        kernels.iter_mut().zip(&parsed).filter_map(|(kernel, parsed)| Some((kernel, parsed.as_ref()?)))
     {
-        let wanted = classes.len();
-        let sized = classes.into_iter().filter_map(|(index, type_name, key)| {
-            match sizes.get(&Request { initializer: registration.initializer, key: key? })? {
-                Sizes::One(size) => Some(HostParameter { index, type_name, size: *size }),
+        let sized = parameters.by_value_classes.iter().filter_map(|(index, text)| {
+            match sizes[types.get_index_of(&(kernel.unit, text.as_str()))?] {
+                Sizes::One(size) => Some(HostParameter { index: *index, type_name: text.clone(), size }),
                 _ => None,
             }
         });
         let sized: Vec<HostParameter> = sized.collect();
-        registration.host_parameters =
-            Some(Box::new(HostParameters { count, complete: sized.len() == wanted, sized }));
+        let complete = sized.len() == parameters.by_value_classes.len();
+        kernel.host_parameters = Some(Box::new(HostParameters { count: parameters.count, complete, sized }));
     }
     Ok(())
 }

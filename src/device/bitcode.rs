@@ -83,11 +83,12 @@ impl Module {
                 Item::Record(_) => {}
                 Item::Block(inner) => match inner.id {
                     BLOCK_INFO => info = inner.into_info()?,
-                    TYPES => inner.records(&info, |code, values| Some(module.add_type(code, values)))?,
-                    ATTRIBUTE_LISTS => inner
-                        .records(&info, |_, groups| Some(module.attribute_lists.push(groups.to_vec())))?,
+                    TYPES => inner.records(&info, |code, values| module.add_type(code, values))?,
+                    ATTRIBUTE_LISTS => {
+                        inner.records(&info, |_, groups| module.attribute_lists.push(groups.to_vec()))?
+                    }
                     ATTRIBUTE_GROUPS => {
-                        inner.records(&info, |_, values| Some(module.pointees.extend(pointee(values))))?
+                        inner.records(&info, |_, values| module.pointees.extend(pointee(values)))?
                     }
                     FUNCTION_BODY => module.empty_bodies.push(only_returns(inner, &info)?),
                     _ => {}

@@ -126,14 +126,10 @@ impl<'a> Block<'a> {
     }
 
     /// Calls `found` with each record's code and operands, passing over inner blocks.
-    pub fn records(
-        mut self,
-        info: &BlockInfo,
-        mut found: impl FnMut(u64, &[u64]) -> Option<()>,
-    ) -> Option<()> {
+    pub fn records(mut self, info: &BlockInfo, mut found: impl FnMut(u64, &[u64])) -> Option<()> {
         loop {
             match self.next(info)? {
-                Item::Record(code) => found(code, &self.values)?,
+                Item::Record(code) => found(code, &self.values),
                 Item::Block(_) => {}
                 Item::End => return Some(()),
             }

@@ -60,8 +60,15 @@ struct Contents<'a> {
     /// Offset and size.
     blobs: Vec<(u64, u64)>,
     zstd: (u64, u64),
-    /// Key, target, item number and inflated size.
-    items: Vec<(&'a [u8], &'a [u8], (u64, u64))>,
+    items: Vec<Item<'a>>,
+}
+
+struct Item<'a> {
+    key: &'a [u8],
+    target: &'a [u8],
+    number: u64,
+    /// Once inflated.
+    size: u64,
 }
 
 impl<'a> Archive<'a> {
@@ -84,7 +91,7 @@ impl<'a> Archive<'a> {
         };
         let stored: Vec<&[u8]> = stored.context("its code objects lie past its end")?;
         let mut modules: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
-        for (key, target, (number, size)) in contents.items {
+        for Item { key, target, number, size } in contents.items {
             let bytes = *usize::try_from(number)
                 .ok()
                 .and_then(|number| stored.get(number))
@@ -113,7 +120,7 @@ fn contents(table: &[u8]) -> Parsed<Contents<'_>> {
         b"toc" => value.map(|module, targets| {
             targets.map(|target, item| {
                 two_numbers(item, b"ordinal", b"original_size")
-                    .map(|item| contents.items.push((module, target, item)))
+                    .map(|(number, size)| contents.items.push(Item { key: module, target, number, size }))
             })
         }),
         _ => value.skip(),

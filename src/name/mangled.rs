@@ -84,6 +84,12 @@ pub fn is_template(name: &str) -> bool {
     head(stem(name)).is_some_and(|head| head.template) || name.starts_with("??$")
 }
 
+/// Whether a parameter pack may be expanded through a pattern, as in `T*...`. cpp_demangle then
+/// applies the pattern to the last element only.
+pub fn has_pack_pattern(name: &str) -> bool {
+    name.matches("Dp").count() > name.matches("DpT").count()
+}
+
 /// Whether it was declared `static`, or `const` at namespace scope. A name in an anonymous
 /// namespace counts too.
 pub fn has_internal_linkage(name: &str) -> bool {

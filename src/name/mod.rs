@@ -12,6 +12,7 @@ mod contrast;
 mod demangle;
 mod mangled;
 mod neutral;
+mod parameters;
 mod pattern;
 mod shorten;
 mod syntax;
@@ -23,5 +24,6 @@ pub use mangled::{
     STUB_PREFIX, family, has_internal_linkage, identity, is_template, stem, without_lambda_numbers,
 };
 pub use neutral::{Entity, type_key};
+pub use parameters::Parameters;
 pub use pattern::{Likeness, Pattern};
 pub use shorten::{shorten, shorten_around};

@@ -19,7 +19,7 @@ pub struct Entity {
     pub parameters: Option<Vec<Nodes>>,
     /// The unusual calling conventions inside its types, in order.
     pub conventions: Vec<Range<usize>>,
-    /// The demangler may have misprinted the parameters, as it does with patterns over a pack.
+    /// The demangler may have misprinted the parameters.
     pub doubtful_parameters: bool,
 }
 
@@ -28,8 +28,7 @@ impl Entity {
         let stem = mangled::stem(name);
         let abi = Abi::of(stem);
         let text = if abi == Abi::Plain { stem.into() } else { demangle::for_comparing(stem)? };
-        let doubtful_parameters =
-            abi == Abi::Itanium && stem.matches("Dp").count() > stem.matches("DpT").count();
+        let doubtful_parameters = abi == Abi::Itanium && mangled::has_pack_pattern(stem);
         Some(Self { doubtful_parameters, ..Self::from_text(abi, text)? })
     }
 
@@ -88,22 +87,6 @@ impl Entity {
             keys
         }
     }
-
-    /// The parameters whose size the two compiler passes can disagree on: their position, their
-    /// text, and the [`type_key`] to look them up by if they have a name outside any function.
-    pub fn by_value_classes(&self) -> impl Iterator<Item = (usize, &str, Option<String>)> {
-        self.parameters.iter().flatten().enumerate().filter_map(|(index, nodes)| {
-            let indirect = |node: &Node| matches!(node.token, Token::Punctuation(_));
-            let builtin = nodes.iter().all(|node| node.word().is_some_and(is_builtin));
-            let key = key(nodes);
-            if nodes.iter().any(indirect) || (builtin && key != "long double") {
-                return None;
-            }
-            let named =
-                |node: &Node| matches!(node.token, Token::Word(_) | Token::Scope | Token::Arguments(_));
-            Some((index, &self.text[span_of(nodes)], nodes.iter().all(named).then_some(key)))
-        })
-    }
 }
 
 /// One spelling for a type's name, whether a demangler, DWARF or a PDB wrote it.
@@ -155,7 +138,7 @@ fn is_qualifier(node: &Node) -> bool {
     matches!(node.word(), Some("const" | "volatile"))
 }
 
-fn is_builtin(word: &str) -> bool {
+pub fn is_builtin(word: &str) -> bool {
     const OTHERS: [&str; 13] = [
         "void",
         "bool",

@@ -70,7 +70,8 @@ struct Tracer<'i, 'a, D> {
     callees: HashMap<u64, Option<Call>>,
     runtime_is_named: [bool; 2],
     trace: Trace<'a>,
-    initializer: u64,
+    /// The initializer, or the helper that it last handed a module to.
+    unit: u64,
     trial_steps: u64,
     steps: u64,
     allowed_steps: u64,
@@ -89,7 +90,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             callees: HashMap::default(),
             runtime_is_named: [Runtime::Hip, Runtime::Cuda].map(|runtime| calls::is_imported(image, runtime)),
             trace: Trace::default(),
-            initializer: 0,
+            unit: 0,
             trial_steps: if patient { 16 * SUSPECT_STEPS } else { STRANGER_STEPS },
             steps: 0,
             allowed_steps: FIRST_STEPS,
@@ -113,7 +114,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
     }
 
     fn run(&mut self, start: u64) -> Result<(), String> {
-        self.initializer = start;
+        self.unit = start;
         self.frames.clear();
         self.machine.memory.clear_stack();
         (self.machine.registers, self.machine.flags) = Default::default();
@@ -185,7 +186,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             }
             let call = self.identify(target);
             if call.is_none() && self.image.code(target).is_some() {
-                self.weigh_arguments();
+                self.weigh_arguments(target);
                 return Ok(Some(target));
             }
             let mut result = None;
@@ -241,8 +242,14 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
     }
 
     /// A function that is handed a wrapper or a module is probably a helper.
-    fn weigh_arguments(&mut self) {
+    fn weigh_arguments(&mut self, function: u64) {
         let module = self.module_in(0).map(|module| self.trace.modules[module].wrapper.runtime);
+        if module.is_some()
+            && self.argument(3).is_none()
+            && self.frames.last().is_some_and(|frame| frame.deadline.is_some())
+        {
+            self.unit = function;
+        }
         if module.is_some_and(|runtime| self.runtime_is_named[runtime as usize]) {
             self.commit();
         } else if module.is_some() || self.wrapper_in(0).or(self.wrapper_in(1)).is_some() {
@@ -300,7 +307,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
         let module = self.module_in(0).ok_or("registers a name against an unknown module")?;
         let registration = calls::registration(&self.machine, self.convention, signature);
         let mut registration = registration.ok_or("registers a name that could not be recovered")?;
-        registration.initializer = self.initializer;
+        registration.unit = self.unit;
         self.trace.modules[module].registrations.push(registration);
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::Rule;
 use super::observation::{Observation, Wording};
 use super::view::{Set, View};
 use crate::model::{Argument, HostParameters, LayoutId, Registration};
-use crate::name::{self, Entity};
+use crate::name::{self, Parameters};
 use crate::report::Symbol;
 use crate::text;
 
@@ -127,8 +127,8 @@ fn between_targets(
 }
 
 fn type_of(registration: &Registration, index: usize, count: usize) -> Option<String> {
-    let entity = Entity::parse(&text::lossy(registration.name))
-        .filter(|entity| entity.parameters.as_ref().map(Vec::len) == Some(count))?;
-    let (_, text, _) = entity.by_value_classes().find(|(position, ..)| *position == index)?;
+    let parameters =
+        Parameters::of(&text::lossy(registration.name)).filter(|parameters| parameters.count == count)?;
+    let (_, text) = parameters.by_value_classes.iter().find(|(position, _)| *position == index)?;
     Some(format!(" ({})", name::shorten(text, 48)))
 }

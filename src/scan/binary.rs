@@ -96,7 +96,7 @@ impl<'s, 'a> Reading<'s, 'a> {
             return Ok(Outcome::NoGpuCode);
         }
         image.load()?;
-        let mut recovered =
+        let recovered =
             if image.cpu.is_some() { register::recover(&image) } else { register::Recovered::default() };
         if recovered.modules.is_empty() && recovered.broken_wrappers.is_empty() {
             return Ok(self.without_wrappers(&image, recovered.unchecked));
@@ -114,15 +114,12 @@ impl<'s, 'a> Reading<'s, 'a> {
             Located::nowhere(*runtime, DefectKind::Damaged, text)
         }));
         let form = if image.is_linked() { Form::Linked } else { Form::Object };
-        let (mut scanned, remarks) = rayon::join(
-            || self.read_device_halves(form, located),
-            || debug::annotate(&image, self.origin, self.options, self.detail, &mut recovered.modules),
-        );
-        scanned.binary.notes = remarks.notes;
-        scanned.binary.unchecked = [recovered.unchecked, remarks.unchecked].concat();
+        let mut scanned = self.read_device_halves(form, located);
+        scanned.binary.unchecked = recovered.unchecked;
         for (module, host) in scanned.binary.modules.iter_mut().zip(recovered.modules) {
             attach(module, host);
         }
+        debug::annotate(&image, self.origin, self.options, self.detail, &mut scanned.binary);
         Ok(Outcome::Read(Box::new(scanned)))
     }
 
