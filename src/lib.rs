@@ -43,6 +43,8 @@ mod register;
 mod report;
 mod rules;
 mod scan;
+#[doc(hidden)]
+pub mod stages;
 mod text;
 
 use std::fmt;

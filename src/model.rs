@@ -35,6 +35,8 @@ impl Runtime {
 pub struct Binary<'a> {
     pub form: Form,
     pub modules: Vec<Module<'a>>,
+    /// The host symbols of launch code for kernels that nothing registers.
+    pub unregistered_launches: Vec<Vec<u8>>,
     /// What could not be read, outside any one module's device code.
     pub unchecked: Vec<String>,
     /// Things worth telling that are neither faults nor gaps.

@@ -33,7 +33,7 @@ struct OnTarget {
 /// Whether the runtime can see it and a person, not the compiler, made it.
 pub fn is_users(device: &DeviceCode, variable: &Variable) -> bool {
     let name = device.names.get(variable.name);
-    let starts: [&[u8]; 4] = [b"__hip_cuid_", b"__oclc_", b".nv.", b"$"];
+    let starts: [&[u8]; 7] = [b"__UDT", b"__UFT", b"_param", b"__hip_cuid_", b"__oclc_", b".nv.", b"$"];
     !variable.local && !name.ends_with(b".managed") && !starts.iter().any(|start| name.starts_with(start))
 }
 

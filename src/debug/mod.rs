@@ -3,6 +3,7 @@
 
 mod companion;
 mod dwarf;
+mod launches;
 mod pdb;
 
 use std::borrow::Cow;
@@ -70,12 +71,13 @@ pub fn annotate<'a>(
     detail: Detail,
     binary: &mut Binary<'a>,
 ) {
-    if detail > Detail::Names && binary.modules.iter().any(|module| !module.registrations.is_empty()) {
+    if detail > Detail::Names {
         let companion = companion::find(image, origin, options, &mut binary.notes);
         if let Err(error) = read(image, companion.as_ref(), options, detail, &mut binary.modules) {
             let source = companion.as_ref().map_or("its debug info", |file| &file.path);
             binary.unchecked.push(format!("{source} cannot be read: {error:#}"));
         }
+        binary.unregistered_launches = launches::unregistered(image, binary);
     }
 }
 

@@ -55,7 +55,7 @@ impl<'p> Budget<'p> {
     }
 
     pub fn meter<R: Read>(&self, reader: R) -> impl Read {
-        Watched(reader, |length| {
+        watched(reader, |length| {
             self.progress.unpacked.fetch_add(length, Relaxed);
             self.spend(length)
         })
@@ -63,12 +63,25 @@ impl<'p> Budget<'p> {
 }
 
 /// Tells a function how much each read gave, and fails if that does.
-struct Watched<R, F>(R, F);
+struct Watched<R, F> {
+    reader: R,
+    watcher: F,
+    /// A decoder that is asked again after an error blames its caller, so the first is repeated.
+    failure: Option<String>,
+}
+
+fn watched<R: Read, F: FnMut(u64) -> io::Result<()>>(reader: R, watcher: F) -> Watched<R, F> {
+    Watched { reader, watcher, failure: None }
+}
 
 impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Watched<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        self.1(length as u64).map(|()| length)
+        if let Some(failure) = &self.failure {
+            return Err(io::Error::other(failure.clone()));
+        }
+        let outcome =
+            self.reader.read(buffer).and_then(|length| (self.watcher)(length as u64).map(|()| length));
+        outcome.inspect_err(|error| self.failure = Some(error.to_string()))
     }
 }
 
@@ -143,7 +156,7 @@ fn tar(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Res
     // The tar crate reads long names and extended headers into memory whatever their size.
     const LARGEST_HEADER: u64 = 4 << 20;
     let allowance = Cell::new(LARGEST_HEADER);
-    let mut archive = tar::Archive::new(Watched(reader, |length| {
+    let mut archive = tar::Archive::new(watched(reader, |length| {
         let left = allowance.get().checked_sub(length);
         left.map(|left| allowance.set(left)).ok_or_else(|| io::Error::other("a header is longer than 4 MiB"))
     }));

@@ -118,6 +118,9 @@ pub fn differences(left: &Entity, right: &Entity) -> Vec<Difference> {
             break;
         }
     }
+    if left.doubtful_types || right.doubtful_types {
+        walk.found.iter_mut().for_each(|difference| difference.certain &= difference.place == Place::Name);
+    }
     walk.found
 }
 

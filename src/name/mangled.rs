@@ -3,6 +3,8 @@
 use super::demangle::{self, Abi};
 
 pub const STUB_PREFIX: &str = "__device_stub__";
+/// nvcc's, in front of a template kernel's name.
+pub const LAUNCH_WRAPPER_PREFIX: &str = "__wrapper__device_stub_";
 pub const ANONYMOUS: &str = "(anonymous namespace)";
 
 /// The name without what compilers add around it: `.kd`, `.static.HASH`, `__intern__HASH`,
@@ -15,6 +17,14 @@ pub fn stem(name: &str) -> &str {
     }
     let end = [name.find('.'), name.find("__intern__"), name.find("__static__")];
     &name[..end.into_iter().flatten().filter(|end| *end > 0).min().unwrap_or(name.len())]
+}
+
+/// The identifier of the kernel that a launch stub or wrapper stands for; any other as it is.
+pub fn kernel_of(identifier: &str) -> &str {
+    [STUB_PREFIX, LAUNCH_WRAPPER_PREFIX]
+        .iter()
+        .find_map(|prefix| identifier.strip_prefix(prefix))
+        .unwrap_or(identifier)
 }
 
 fn without_nvcc_unit(name: &str) -> Option<&str> {
@@ -51,7 +61,7 @@ fn head(stem: &str) -> Option<Head<'_>> {
             // nvcc wraps internal names in a namespace of its own, on the device only.
             _ if identifier.starts_with("_INTERNAL_") => head.internal = true,
             _ if identifier.starts_with("_GLOBAL__N_") => head.identifiers.push(ANONYMOUS),
-            _ => head.identifiers.push(identifier.strip_prefix(STUB_PREFIX).unwrap_or(identifier)),
+            _ => head.identifiers.push(kernel_of(identifier)),
         }
         if nested.is_none() {
             break;
@@ -88,6 +98,13 @@ pub fn is_template(name: &str) -> bool {
 /// applies the pattern to the last element only.
 pub fn has_pack_pattern(name: &str) -> bool {
     name.matches("Dp").count() > name.matches("DpT").count()
+}
+
+/// Whether a Microsoft name may have a back-reference after an anonymous namespace. undname counts
+/// that namespace among the names to refer back to and clang does not, so it prints wrong types.
+pub fn has_shifted_references(name: &str) -> bool {
+    let after_each = name.split("?A0x").skip(1).filter_map(|piece| piece.split_once('@'));
+    after_each.into_iter().any(|(_hash, rest)| rest.contains(|c: char| c.is_ascii_digit()))
 }
 
 /// Whether it was declared `static`, or `const` at namespace scope. A name in an anonymous

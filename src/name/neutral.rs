@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use super::demangle::{self, Abi};
-use super::mangled::{self, ANONYMOUS, STUB_PREFIX};
+use super::mangled::{self, ANONYMOUS};
 use super::syntax::{self, Node, Nodes, Token};
 
 /// A function or variable.
@@ -21,6 +21,8 @@ pub struct Entity {
     pub conventions: Vec<Range<usize>>,
     /// The demangler may have misprinted the parameters.
     pub doubtful_parameters: bool,
+    /// It may have misprinted any type.
+    pub doubtful_types: bool,
 }
 
 impl Entity {
@@ -29,7 +31,8 @@ impl Entity {
         let abi = Abi::of(stem);
         let text = if abi == Abi::Plain { stem.into() } else { demangle::for_comparing(stem)? };
         let doubtful_parameters = abi == Abi::Itanium && mangled::has_pack_pattern(stem);
-        Some(Self { doubtful_parameters, ..Self::from_text(abi, text)? })
+        let doubtful_types = abi == Abi::Microsoft && mangled::has_shifted_references(stem);
+        Some(Self { doubtful_parameters, doubtful_types, ..Self::from_text(abi, text)? })
     }
 
     /// From text that any of the usual demanglers wrote.
@@ -52,14 +55,27 @@ impl Entity {
                 parameter.pop();
             }
         }
-        Some(Self { abi, text, path, parameters, conventions, doubtful_parameters: false })
+        Some(Self {
+            abi,
+            text,
+            path,
+            parameters,
+            conventions,
+            doubtful_parameters: false,
+            doubtful_types: false,
+        })
+    }
+
+    /// The qualified name with its template arguments, in one spelling.
+    pub fn path_key(&self) -> String {
+        key(&self.path)
     }
 
     /// The whole name in one spelling.
     pub fn key(&self) -> String {
         let parameters =
             self.parameters.iter().map(|list| Node { token: Token::Parentheses(list.clone()), span: 0..0 });
-        key(&self.path) + &key(&parameters.collect::<Nodes>())
+        self.path_key() + &key(&parameters.collect::<Nodes>())
     }
 
     pub fn has_the_qualified_name_of(&self, other: &Self) -> bool {
@@ -212,9 +228,10 @@ fn normalize(nodes: Nodes, conventions: &mut Vec<Range<usize>>) -> Nodes {
                 "true" => Token::Number(1),
                 "false" | "nullptr" => Token::Number(0),
                 unnamed if unnamed.starts_with("$_") => Token::Opaque(unnamed.into()),
-                other => Token::Word(
-                    other.strip_prefix(STUB_PREFIX).map_or(word.clone(), |rest| rest.to_owned().into()),
-                ),
+                stub if mangled::kernel_of(stub).len() < stub.len() => {
+                    Token::Word(mangled::kernel_of(stub).to_owned().into())
+                }
+                _ => Token::Word(word),
             },
             Token::Arguments(list) => {
                 // Microsoft names repeat a class's template arguments on its constructor.

@@ -186,6 +186,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             }
             let call = self.identify(target);
             if call.is_none() && self.image.code(target).is_some() {
+                self.try_tail_callee();
                 self.weigh_arguments(target);
                 return Ok(Some(target));
             }
@@ -213,14 +214,28 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
         Ok(None)
     }
 
+    /// Whether control has just passed to another function, by a call or a tail call. A jump
+    /// inside a function leaves its stack frame in place.
+    fn is_entering(&self) -> bool {
+        let stack = |registers: &Registers| registers.get(self.convention.stack_pointer);
+        self.frames.last().is_some_and(|frame| stack(&frame.registers) == stack(&self.machine.registers))
+    }
+
+    /// A constructor ends by jumping to `atexit`, which need not be followed to its end.
+    fn try_tail_callee(&mut self) {
+        if self.is_entering()
+            && let Some(frame) = self.frames.pop_if(|frame| frame.deadline.is_none())
+        {
+            self.push_frame(frame.returns_to);
+        }
+    }
+
     fn identify(&mut self, target: u64) -> Option<Call> {
         let import = self.image.imports.name_at(target);
         if let Some(name @ [_, ..]) = import {
             return *self.callees.entry(target).or_insert_with(|| calls::by_name(name));
         }
-        let entry_stack = self.frames.last()?.registers.get(self.convention.stack_pointer);
-        if self.machine.registers.get(self.convention.stack_pointer) != entry_stack {
-            // A jump inside a function, and neither a call nor a tail call.
+        if !self.is_entering() {
             return None;
         }
         let is_unnamed = |runtime: &Runtime| !self.runtime_is_named[*runtime as usize];

@@ -30,17 +30,23 @@ pub fn observe(
     symbol.device_targets = view.targets(twin.as_ref().map_or(&miss.having, |twin| &twin.stray.on));
     let wave =
         twin.filter(|_| cause == Cause::TemplateArgument).and_then(|twin| wave_size(view, miss, &twin));
-    let (likely, fix) = advice(cause);
-    let notes = match wave {
-        Some(likely) => [
-            format!("likely cause: {likely}"),
-            "fix: instantiate the kernel for both wave sizes, and let the host choose by the device's warpSize".into(),
-        ],
-        None => [format!("likely cause: {likely}"), format!("fix: {fix}")],
-    };
-    let mut observation = view.observe(rule, wording, symbol).with_notes(notes);
-    observation.cause = Some(cause);
+    let mut observation = with_cause(view.observe(rule, wording, symbol), cause);
+    if let Some(likely) = wave {
+        let fix =
+            "instantiate the kernel for both wave sizes, and let the host choose by the device's warpSize";
+        observation.notes = notes(&likely, fix);
+    }
     observation
+}
+
+pub fn with_cause(mut observation: Observation, cause: Cause) -> Observation {
+    let (likely, fix) = advice(cause);
+    (observation.cause, observation.notes) = (Some(cause), notes(likely, fix));
+    observation
+}
+
+fn notes(likely: &str, fix: &str) -> Vec<String> {
+    vec![format!("likely cause: {likely}"), format!("fix: {fix}")]
 }
 
 fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {

@@ -8,7 +8,8 @@ use super::lookup::{self, Miss, Stray, Wanted};
 use super::observation::{Group, Observation, Wording};
 use super::view::{Set, View};
 use super::{Cause, Rule, cause, twins};
-use crate::model::Runtime;
+use crate::model::{Binary, Runtime};
+use crate::report::Symbol;
 use crate::{name, text};
 
 static MISSING: Wording =
@@ -21,6 +22,11 @@ static PARTIAL: Wording = Wording {
     at_run_time: |group| {
         format!("nothing, unless the host launches one on such a GPU; that {}", failure(group))
     },
+};
+
+static UNREGISTERED: Wording = Wording {
+    headline: |group| format!("the host can launch {} that no GPU has code for", group.counted("kernel")),
+    at_run_time: |_| "the launch fails with \"invalid device function\"".into(),
 };
 
 fn headline(group: &Group) -> String {
@@ -42,6 +48,23 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
         by_holders.into_values().for_each(|misses| judge(view, &misses, &family.strays, found));
     }
     add_siblings(view, &mut found[start..]);
+}
+
+/// nvcc leaves no registration behind for a kernel that every device pass missed.
+pub fn check_unregistered(binary: &Binary, found: &mut Vec<Observation>) {
+    let Some(module) = binary.modules.iter().position(|module| module.runtime == Runtime::Cuda) else {
+        return;
+    };
+    for wrapper in &binary.unregistered_launches {
+        let detail = Some("this is its launch code; the kernel was never compiled or registered".into());
+        let targets = binary.modules[module].device.targets().into();
+        let symbol =
+            Symbol { name: text::lossy(wrapper).into(), targets, module, detail, ..Symbol::default() };
+        found.push(cause::with_cause(
+            Observation::of_name(Rule::MissingKernel, &UNREGISTERED, Runtime::Cuda, symbol),
+            Cause::Absent,
+        ));
+    }
 }
 
 /// `misses` share a family and the targets that have them.

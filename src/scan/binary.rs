@@ -182,7 +182,13 @@ impl<'s, 'a> Reading<'s, 'a> {
             modules.push(Module { runtime: located.runtime, registrations: Vec::new(), device, idle: false });
             stored.push(located.stored);
         }
-        let binary = Binary { form, modules, unchecked: Vec::new(), notes: Vec::new() };
+        let binary = Binary {
+            form,
+            modules,
+            unregistered_launches: Vec::new(),
+            unchecked: Vec::new(),
+            notes: Vec::new(),
+        };
         Scanned { origin: self.origin, binary, file: self.file, stored, inflater: self.inflater }
     }
 }

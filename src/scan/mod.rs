@@ -115,6 +115,16 @@ pub fn scan<T: Send>(
     }
 }
 
+/// Reads one host file on the calling thread, for a benchmark of what comes after.
+pub fn with_binary(file: &[u8], options: &Options, then: impl FnOnce(&Binary)) {
+    let (origin, inflater) = (&Origin::default(), &Inflater::new(&options.limits));
+    if let Ok(Outcome::Read(scanned)) =
+        (Reading { origin, file, options, detail: Detail::HostTypes, inflater }).host(None, None)
+    {
+        then(&scanned.binary);
+    }
+}
+
 /// A list that threads add to.
 struct Pile<T>(Mutex<Vec<T>>);
 

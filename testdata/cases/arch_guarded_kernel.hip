@@ -1,0 +1,10 @@
+// The guard removes the whole kernel, not only its body, for one GPU.
+// builds: linux:14,19,22 windows:14,19,22 rdc
+// prebuilt: linux:22
+// gpus: gfx90a gfx1030
+// expect: warning partial-kernel
+#include "minihip.h"
+#if !defined(__HIP_DEVICE_COMPILE__) || defined(__gfx90a__)
+__global__ void matrix_path(float *o) { *o = 1; }
+#endif
+__global__ void scalar_path(float *o) { *o = 2; }

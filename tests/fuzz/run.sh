@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Fuzzes the parsers, one after another: run.sh [SECONDS [PARSER...]]. Needs cargo-fuzz.
+set -euo pipefail
+cd "$(dirname "$0")"
+seconds=${1:-600}
+parsers=("${@:2}")
+[ $# -gt 1 ] || parsers=(wrappers x86 aarch64 bundles metadata kpack cuda packages names logs)
+for parser in "${parsers[@]}"; do
+  mkdir -p "corpus/$parser"
+  # The parsers are safe Rust, so a sanitizer would only cost speed. Overflow checks are on.
+  PARSER=$parser SEEDS=corpus/$parser cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions \
+    parsers "corpus/$parser" -- -max_total_time="$seconds" -timeout=10 -malloc_limit_mb=2100 -rss_limit_mb=4096
+done

@@ -1,0 +1,125 @@
+//! Input made to exhaust the machine, run under limits of memory and time.
+
+use crate::run::{Output, Sandbox};
+use crate::support::containers::{compress, tar, zip};
+use crate::support::synthetic::{self, Module, host};
+use crate::support::{fat, find, fixture, patched};
+
+fn limited(sandbox: &Sandbox, arguments: &str) -> Output {
+    sandbox.shell(&format!("ulimit -v 1000000; timeout 60 $FATLINT --jobs 2 {arguments}"))
+}
+
+fn run(bytes: &[u8], arguments: &str) -> Output {
+    limited(&Sandbox::with(&[("input", bytes)]), &format!("{arguments} input"))
+}
+
+/// A zstd frame of that many zeros, four bytes for each 128 KiB.
+fn zeros(size: u64) -> Vec<u8> {
+    [&b"\x28\xb5\x2f\xfd\0\x38"[..], &b"\x02\0\x10\0".repeat((size >> 17) as usize - 1), b"\x03\0\x10\0"]
+        .concat()
+}
+
+#[test]
+fn a_bundle_that_declares_or_holds_too_much_is_refused() {
+    let header = |stream: &[u8], size: u64| {
+        [
+            &b"CCOB\x03\0\x01\0"[..],
+            &(32 + stream.len() as u64).to_le_bytes(),
+            &size.to_le_bytes(),
+            &[0; 8],
+            stream,
+        ]
+        .concat()
+    };
+    run(&header(&zeros(1 << 20), 1 << 40), "").exits(1).says("declares 1.1 TB");
+    run(&header(&zeros(1 << 36), 1 << 36), "").exits(2).says("over the limit");
+    run(&header(&zeros(1 << 32), 1 << 32), "").exits(2).says("no memory to inflate");
+}
+
+#[test]
+fn a_member_that_declares_a_terabyte_is_refused() {
+    let mut header = tar::Header::new_gnu();
+    header.set_path("a.so").unwrap();
+    header.set_size(1 << 40);
+    header.set_cksum();
+    run(&[header.as_bytes(), &fixture("clean.so")[..]].concat(), "")
+        .exits(2)
+        .says("input!a.so: the package unpacks to more than the limit");
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_cksum();
+    run(&[compress("zst", header.as_bytes()), zeros(1 << 36)].concat(), "")
+        .exits(2)
+        .says("a header is longer than 4 MiB");
+}
+
+#[test]
+fn bombs_run_out_of_budget() {
+    let endless = [compress("zst", &tar(&[("a", b"text")])), zeros(1 << 34)].concat();
+    run(&endless, "").exits(2).says("unpacks to more than the limit");
+    let wide = |inner: Vec<u8>| zip(&["0", "1", "2", "3", "4", "5", "6", "7"].map(|name| (name, &inner[..])));
+    let bomb = (0..7).fold(b"text".to_vec(), |inner, _| wide(inner));
+    let output = run(&bomb, "--max-inflated 50M").exits(2).says("unpacks to more than the limit");
+    assert!(output.stdout.lines().count() < 10);
+    run(&(0..200).fold(fixture("clean.so"), |inner, _| compress("zst", &inner)), "")
+        .exits(2)
+        .says("nested more than");
+}
+
+#[test]
+fn a_constructor_that_loops_is_given_up() {
+    let looping = Module { detour: b"\x50\xeb\xfd".into(), ..synthetic::sound(&["k"], &["gfx90a"]) };
+    run(&host(&vec![looping; 300]), "").exits(2).says("does not finish");
+    // This one jumps back to register the same name for ever.
+    let object = host(&[synthetic::sound(&["k"], &["gfx90a"])]);
+    run(&patched(&object, find(&object, b"\x5b\xc3"), b"\xeb\xe8"), "")
+        .exits(2)
+        .says("registers more names than the file can hold");
+}
+
+#[test]
+fn a_name_that_explodes_is_shown_raw() {
+    let digit = |index| char::from_digit(index, 36).unwrap().to_ascii_uppercase();
+    let itanium = (1..30)
+        .fold("_Z1f1AIiiE".to_owned(), |name, level| format!("{name}S_IS{0}_S{0}_E", digit(level - 1)));
+    let microsoft =
+        format!("?f@@YAX{}@Z", (0..40).fold("H".to_owned(), |inner, _| format!("U?$A@{inner}U1@U1@@@")));
+    let deep = [format!("_Z1f{}i", "P".repeat(100_000)), format!("?f@@YAX{}H@Z", "PEA".repeat(1300))];
+    for name in [&itanium, &microsoft, &deep[0], &deep[1]] {
+        let object = host(&[synthetic::module(&[name], &[("gfx90a", &[&format!("{name}i")])])]);
+        for arguments in ["", "--format json"] {
+            assert!(run(&object, arguments).exits(1).stdout.len() < 1 << 20);
+        }
+    }
+}
+
+#[test]
+fn special_files_are_refused_without_waiting() {
+    let sandbox = Sandbox::with(&[
+        ("d/a.so", &fixture("clean.so")),
+        ("d/thin.a", &crate::support::containers::ar(&[("pipe", b"")], true)),
+    ]);
+    sandbox.shell("mkfifo d/pipe").exits(0);
+    limited(&sandbox, "d/pipe /dev/zero d/a.so")
+        .exits(2)
+        .says("d/pipe: it is not a regular file")
+        .says("Checked 1 file");
+    limited(&sandbox, "d").exits(2).says("thin archive's member").says("Checked 1 file");
+    limited(&sandbox, "d/a.so --baseline d/pipe").exits(2).says("not a regular file");
+    // Not even root can read this one.
+    limited(&sandbox, "/proc/self/mem").exits(2).says("/proc/self/mem: cannot");
+}
+
+#[test]
+fn a_full_disk_leaves_no_half_written_file() {
+    let bundle = fat::bundle(&fat::unbundle(&fixture("wave.so"))[0]);
+    let sandbox =
+        Sandbox::with(&[("a.so", &fixture("wave.so")), ("bundle", &bundle), ("out/b.json", b"old")]);
+    let full = |arguments| sandbox.shell(&format!("trap '' XFSZ; ulimit -f 0; $FATLINT {arguments}"));
+    full("extract bundle -o out").exits(2).says("cannot write out/bundle.0.gfx1030.hsaco");
+    full("a.so --write-baseline out/b.json").exits(2).says("cannot write the baseline out/b.json");
+    assert_eq!(
+        (std::fs::read_dir(sandbox.path("out")).unwrap().count(), sandbox.read("out/b.json")),
+        (1, b"old".into())
+    );
+    sandbox.shell("$FATLINT a.so >/dev/full").exits(2).says("cannot write to standard output");
+}

@@ -1,0 +1,48 @@
+//! The tests that need nothing but Rust and a C compiler.
+
+#[path = "../support/run.rs"]
+mod run;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;
+mod containers;
+mod damage;
+mod device_code;
+mod docs;
+mod gpus;
+#[cfg(target_os = "linux")]
+mod hostile;
+mod inspect;
+mod kpack;
+mod names;
+mod output;
+mod policy;
+mod why;
+
+use fatlint::{Options, Report};
+
+fn check(bytes: &[u8]) -> Report {
+    fatlint::check_bytes("input", bytes, &Options::default())
+}
+
+/// The rule and message of each finding, then each cause of something unchecked.
+fn said(report: &Report) -> String {
+    let findings = report.findings.iter().map(|finding| format!("{}: {}\n", finding.rule, finding.message));
+    findings
+        .chain(
+            report.files.iter().flat_map(|file| &file.unchecked).map(|cause| format!("unchecked: {cause}\n")),
+        )
+        .collect()
+}
+
+#[track_caller]
+fn assert_says(bytes: &[u8], code: u8, text: &str) {
+    let report = check(bytes);
+    assert!(
+        report.exit_code() == code && said(&report).contains(text),
+        "exit {}, no `{text}` in\n{}",
+        report.exit_code(),
+        said(&report)
+    );
+}
