@@ -23,12 +23,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-
-import tomllib
 
 HERE = Path(__file__).resolve().parent
 TRIPLES = {
@@ -166,14 +165,18 @@ class Build:
             level = "" if "-O0" in flags else ",-O2"
             strip = strip and "-Xlinker -s"
             if "-rdc=true" in flags:
-                self.run(f"nvcc {self.architectures()} -dlink -cudadevrt none -Xcompiler -fPIC{level} {objects} -o {self.stem}-link.o")
+                self.run(
+                    f"nvcc {self.architectures()} -dlink -cudadevrt none -Xcompiler -fPIC{level} {objects} -o {self.stem}-link.o"
+                )
                 objects, flags = f"{objects} {self.stem}-link.o", flags.replace("-rdc=true", "--no-device-link")
             search = f"-L{toolkit()}/lib -Xcompiler -fPIC"
             self.run(f"nvcc {self.architectures()} {search} {objects} {flags} {strip} -o {self.image}")
         elif self.windows and not self.style.driver_link:
             kind = "" if self.style.suffix else f"/dll /noentry amdhip64-{self.style.host}.lib"
             debug = "/debug /pdbaltpath:%_PDB% /pdbsourcepath:C:\\src" if self.symbols else ""
-            self.run(f"{self.tools}/lld-link /force:unresolved /brepro {kind} {debug} {flags} {objects} /out:{self.image}")
+            self.run(
+                f"{self.tools}/lld-link /force:unresolved /brepro {kind} {debug} {flags} {objects} /out:{self.image}"
+            )
         else:
             flags = flags or "-shared -nostdlib -fuse-ld=lld"
             self.run(f"{self.driver} -B{self.tools} {strip} {objects} {flags} -o {self.image}")
@@ -187,7 +190,7 @@ class Build:
         """Returns the files to check."""
         sources = [self.case.source.name, *self.case.words("with")]
         objects = [f"{self.stem}{index or ''}{'.obj' if self.windows else '.o'}" for index in range(len(sources))]
-        for source, output in zip(sources, objects):
+        for source, output in zip(sources, objects, strict=True):
             self.compile(source, output)
         if self.style.only == "object":
             return objects[:1]

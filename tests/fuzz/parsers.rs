@@ -16,7 +16,8 @@ static PARSER: LazyLock<String> = LazyLock::new(|| env::var("PARSER").expect("ru
 static HOST: LazyLock<(Vec<u8>, std::ops::Range<usize>)> = LazyLock::new(|| {
     let bytes = fixture(if *PARSER == "aarch64" { "styles-arm64.o" } else { "styles-O0.o" });
     let file = object::File::parse(&*bytes).unwrap();
-    let first = file.symbol_by_name("__hip_register_globals").or(file.symbol_by_name("__hip_module_ctor")).unwrap();
+    let first =
+        file.symbol_by_name("__hip_register_globals").or(file.symbol_by_name("__hip_module_ctor")).unwrap();
     let (start, size) = file.section_by_index(first.section_index().unwrap()).unwrap().file_range().unwrap();
     let range = (start + first.address()) as usize..(start + size) as usize;
     (bytes, range)
@@ -35,29 +36,62 @@ fn seeds() -> Vec<Vec<u8>> {
     let lines = |text: &str| text.lines().map(|line| line.as_bytes().to_vec()).collect::<Vec<_>>();
     match PARSER.as_str() {
         "wrappers" => {
-            let styles = ["crel.o", "no-section-headers.so", "static-runtime.so", "rdc.o", "rdc-new-driver.o", "rdc-new-driver.so", "windows.obj", "windows-delay-load.dll"];
+            let styles = [
+                "crel.o",
+                "no-section-headers.so",
+                "static-runtime.so",
+                "rdc.o",
+                "rdc-new-driver.o",
+                "rdc-new-driver.so",
+                "windows.obj",
+                "windows-delay-load.dll",
+            ];
             let others = ["cuda_lambda_shift-nvcc-rdc.so", "arg_layout_ifdef-linux22.so", "wave-lines.o"];
-            styles.iter().map(|style| fixture(&format!("styles-{style}"))).chain(others.map(fixture)).chain([small]).collect()
+            styles
+                .iter()
+                .map(|style| fixture(&format!("styles-{style}")))
+                .chain(others.map(fixture))
+                .chain([small])
+                .collect()
         }
         "x86" | "aarch64" => vec![HOST.0[HOST.1.clone()].into()],
         "bundles" => {
             let bitcode = section("styles-rdc.o", "__CLANG_OFFLOAD_BUNDLE__hip");
             let plain = fat::bundle(&wave);
-            let compressed = [(1, 0), (2, 1), (3, 1)].map(|(version, method)| fat::compressed(&plain, version, method));
-            let others = [fat::bundle(&[("gfx90a".into(), bitcode)]), section("spirv.o", ".hip_fatbin"), plain];
+            let compressed =
+                [(1, 0), (2, 1), (3, 1)].map(|(version, method)| fat::compressed(&plain, version, method));
+            let others =
+                [fat::bundle(&[("gfx90a".into(), bitcode)]), section("spirv.o", ".hip_fatbin"), plain];
             compressed.into_iter().chain(others).collect()
         }
-        "metadata" => wave.into_iter().map(|(_, code)| code).chain([synthetic::code_object("gfx90a", &["k", "l"])]).collect(),
+        "metadata" => wave
+            .into_iter()
+            .map(|(_, code)| code)
+            .chain([synthetic::code_object("gfx90a", &["k", "l"])])
+            .collect(),
         "kpack" => {
-            let archives = [false, true].map(|zstd| fat::kpack("gfx90a", &[synthetic::code_object("gfx90a", &["_Z1kPi"])], zstd));
-            let installed = containers::tar(&[("lib/a.o", &fat::split(&small)), (".kpack/demo_gfx90a.kpack", &archives[0])]);
+            let archives = [false, true]
+                .map(|zstd| fat::kpack("gfx90a", &[synthetic::code_object("gfx90a", &["_Z1kPi"])], zstd));
+            let installed = containers::tar(&[
+                ("lib/a.o", &fat::split(&small)),
+                (".kpack/demo_gfx90a.kpack", &archives[0]),
+            ]);
             archives.into_iter().chain([installed]).collect()
         }
         "cuda" => {
-            let containers = ["cuda.o", "cuda_clean-nvcc-lz4.o", "cuda_lambda_shift-nvcc-zstd.o"].map(|name| section(name, ".nv_fatbin"));
+            let containers = ["cuda.o", "cuda_clean-nvcc-lz4.o", "cuda_lambda_shift-nvcc-zstd.o"]
+                .map(|name| section(name, ".nv_fatbin"));
             let ptx = b"\n.version 9.0\n.global .align 4 .b8 t[4][2];\n.visible .entry k(\n.param .u64 a,\n.param .align 8 .b8 b[16]\n)\n{\n}\n";
             let sizes = |extra: usize| ((ptx.len() + extra) as u64).to_le_bytes();
-            let plain = [&b"\x50\xed\x55\xba\x01\0\x10\0"[..], &sizes(64), b"\x01\0\x01\x01\x40\0\0\0", &sizes(0), &[0; 48], ptx].concat();
+            let plain = [
+                &b"\x50\xed\x55\xba\x01\0\x10\0"[..],
+                &sizes(64),
+                b"\x01\0\x01\x01\x40\0\0\0",
+                &sizes(0),
+                &[0; 48],
+                ptx,
+            ]
+            .concat();
             let cubin = containers[0][find(&containers[0], b"\x7fELF")..].to_vec();
             containers.into_iter().chain([plain, cubin]).collect()
         }
