@@ -52,7 +52,7 @@ pub fn assemble(
     options: &Options,
     keeps: impl Fn(&Origin, &mut Observation) -> bool,
 ) -> Report {
-    let mut report = Report { without_gpu_code: scan.without_gpu_code, ..Report::default() };
+    let mut report = Report { without_gpu_code: scan.without_gpu_code.len(), ..Report::default() };
     let mut coverage = Coverage::default();
     for (_, judged) in scan.results {
         report.files.push(judged.file);
@@ -66,7 +66,7 @@ pub fn assemble(
         observations.retain_mut(|observation| keeps(&whole, observation));
         report.findings.extend(rules::group(&whole, observations));
     }
-    report.files.extend(scan.named_without_gpu_code.iter().map(FileReport::empty));
+    report.files.extend(scan.without_gpu_code.iter().filter(|origin| origin.named).map(FileReport::empty));
     for failures in scan.failures.chunk_by(|one, other| one.0.path == other.0.path) {
         let unchecked = failures.iter().map(|(_, cause)| cause.clone()).collect();
         report.files.push(FileReport { unchecked, ..FileReport::empty(&failures[0].0) });

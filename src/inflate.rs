@@ -44,6 +44,20 @@ impl<'a> Block<'a> {
         Self { bytes, packing: None }
     }
 
+    /// For a stream that ends by itself. Zero if it is corrupt, which reading it will tell.
+    pub fn bytes_after_the_stream(&self) -> u64 {
+        let used = match self.packing {
+            Some((Codec::Zlib, size)) => {
+                let mut decoder = flate2::bufread::ZlibDecoder::new(self.bytes);
+                let copied =
+                    std::io::copy(&mut decoder.by_ref().take(size.saturating_add(1)), &mut std::io::sink());
+                copied.ok().filter(|copied| *copied == size).map(|_| decoder.total_in())
+            }
+            _ => zstd_extent(self.bytes).ok().map(|(stream, _)| stream.len() as u64),
+        };
+        used.map_or(0, |used| self.bytes.len() as u64 - used)
+    }
+
     pub fn size(&self) -> u64 {
         self.packing.map_or(self.bytes.len() as u64, |(_, size)| size)
     }

@@ -35,8 +35,8 @@ impl Runtime {
 pub struct Binary<'a> {
     pub form: Form,
     pub modules: Vec<Module<'a>>,
-    /// The host symbols of launch code for kernels that nothing registers.
-    pub unregistered_launches: Vec<Vec<u8>>,
+    /// The host symbols of nvcc's launch code for template kernels.
+    pub launch_wrappers: Vec<&'a [u8]>,
     /// What could not be read, outside any one module's device code.
     pub unchecked: Vec<String>,
     /// Things worth telling that are neither faults nor gaps.
@@ -65,11 +65,14 @@ pub struct Module<'a> {
 pub enum Kind {
     Kernel,
     Variable,
-    /// The device symbol of this name is a pointer slot; `NAME.managed` holds the data.
+    /// The device symbol of this name is a pointer slot; another holds the data.
     Managed,
     Texture,
     Surface,
 }
+
+/// What follows the name of a [`Kind::Managed`] variable in the name of its data.
+pub const MANAGED_DATA: &[u8] = b".managed";
 
 #[derive(Debug, Clone)]
 pub struct Registration<'a> {
@@ -161,6 +164,34 @@ impl DeviceCode<'_> {
         } else {
             self.defects.push(Defect::new(DefectKind::Damaged, target, format!("{error:#}")));
         }
+    }
+
+    /// Joins what two threads have read of one module.
+    pub fn followed_by(mut self, mut later: Self) -> Self {
+        let names: Vec<NameId> =
+            later.names.set.into_iter().map(|name| self.names.set.insert_full(name).0 as NameId).collect();
+        let layouts: Vec<LayoutId> =
+            later.layouts.0.iter().map(|layout| self.layouts.intern(layout)).collect();
+        for object in &mut later.objects {
+            object.variables.iter_mut().for_each(|variable| variable.name = names[variable.name as usize]);
+            for kernel in &mut object.kernels {
+                (kernel.name, kernel.layout) =
+                    (names[kernel.name as usize], kernel.layout.map(|id| layouts[id as usize]));
+            }
+        }
+        self.objects.extend(later.objects);
+        self.defects.extend(later.defects);
+        self.unchecked.extend(later.unchecked);
+        self
+    }
+
+    /// Whether the runtime can see it and a person, not the compiler, made it.
+    pub fn is_users(&self, variable: &Variable) -> bool {
+        const GENERATED: [&str; 7] = ["__hip_cuid_", "__oclc_", "__UDT", "__UFT", "_param", ".nv.", "$"];
+        let name = self.names.get(variable.name);
+        !variable.local
+            && !name.ends_with(MANAGED_DATA)
+            && !GENERATED.iter().any(|start| name.starts_with(start.as_bytes()))
     }
 
     /// Sorted, each once.
@@ -336,4 +367,14 @@ impl<'a> Names<'a> {
     pub fn count(&self) -> usize {
         self.set.len()
     }
+}
+
+/// A place in a source file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Location {
+    /// As the compiler recorded it.
+    pub file: String,
+    /// Counted from 1.
+    pub line: u64,
 }

@@ -57,6 +57,14 @@ impl Limits {
     }
 }
 
+/// How much to read beyond the registrations and the device code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Names,
+    HostSymbols,
+    HostTypes,
+}
+
 /// How far a check has come.
 #[derive(Debug, Default)]
 #[non_exhaustive]

@@ -12,7 +12,14 @@ pub fn load_host(bytes: &[u8]) -> Option<usize> {
 
 /// Also traces them, and gives the number of registrations.
 pub fn recover(bytes: &[u8]) -> Option<usize> {
-    Some(register::recover(&loaded(bytes)?).modules.iter().map(|module| module.registrations.len()).sum())
+    let image = loaded(bytes)?;
+    Some(
+        register::recover(&image, &register::Wrappers::find(&image))
+            .modules
+            .iter()
+            .map(|module| module.registrations.len())
+            .sum(),
+    )
 }
 
 /// Also reads the device code, and gives the number of modules.

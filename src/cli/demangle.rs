@@ -68,7 +68,8 @@ fn filter(input: impl Read, out: &mut dyn Write) -> io::Result<()> {
                     || (*first == b'?' && b"?@<>-".contains(byte))
             };
             let word = text::lossy(&rest[..rest.iter().take_while(|byte| in_name(byte)).count()]);
-            let word = word.trim_end_matches(['.', '>', '-']);
+            let word =
+                Some(word.trim_end_matches(['.', '>', '-'])).filter(|name| !name.is_empty()).unwrap_or(&word);
             let length = word.len().max(1);
             match name::demangle(word) {
                 Some(demangled) => out.write_all(demangled.as_bytes())?,

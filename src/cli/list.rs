@@ -174,8 +174,7 @@ impl Listing {
             row.formats.insert(format_name(object.format));
             row.modules += 1;
             row.kernels += object.kernels.len();
-            row.variables +=
-                object.variables.iter().filter(|variable| symbols::is_users(device, variable)).count();
+            row.variables += object.variables.iter().filter(|variable| device.is_users(variable)).count();
             row.bytes = row.bytes.saturating_add(object.size);
             requirements.extend(gpu::requirements(device, object));
         }

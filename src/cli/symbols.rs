@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::gpu::Target;
-use crate::model::{Binary, CodeFormat, DeviceCode, Kind, Module, NameId, Registration, Variable};
+use crate::model::{Binary, CodeFormat, Kind, Module, NameId, Registration};
 use crate::report::style::{ACCENT, NAME_WIDTH, PLAIN, Page, WARNING};
 use crate::{name, text};
 
@@ -28,13 +28,6 @@ struct OnTarget {
     size: Option<u64>,
     registers: Option<u16>,
     scratch: Option<u32>,
-}
-
-/// Whether the runtime can see it and a person, not the compiler, made it.
-pub fn is_users(device: &DeviceCode, variable: &Variable) -> bool {
-    let name = device.names.get(variable.name);
-    let starts: [&[u8]; 7] = [b"__UDT", b"__UFT", b"_param", b"__hip_cuid_", b"__oclc_", b".nv.", b"$"];
-    !variable.local && !name.ends_with(b".managed") && !starts.iter().any(|start| name.starts_with(start))
 }
 
 pub fn list(binary: &Binary, filter: &str) -> Vec<Listed> {
@@ -61,7 +54,7 @@ fn of_module(index: usize, module: &Module, filter: &str) -> Vec<Listed> {
             };
             defined[kernel.name as usize].1.push(resources);
         }
-        for variable in object.variables.iter().filter(|variable| is_users(device, variable)) {
+        for variable in object.variables.iter().filter(|variable| device.is_users(variable)) {
             let (kind, targets) = &mut defined[variable.name as usize];
             *kind = Kind::Variable;
             targets.push(on(variable.size));

@@ -2,23 +2,18 @@
 //! types are found; the others are read only for what is left.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
-use gimli::constants as dw;
-use gimli::{AttributeValue, EndianSlice, LittleEndian, SectionId, UnitHeader, UnitType};
+use gimli::{EndianSlice, LittleEndian, SectionId, UnitHeader, UnitType};
 use object::{CompressionFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rayon::prelude::*;
 
+use super::dwarf_search::{Dwarf, Found, Slice, Wanted, search};
 use super::{Request, Sizes};
 use crate::host::Image;
 use crate::inflate::{Block, Codec, Inflater};
-use crate::{name, text};
-
-type Slice<'d> = EndianSlice<'d, LittleEndian>;
-type Dwarf<'d> = gimli::Dwarf<Slice<'d>>;
-type Unit<'d> = gimli::Unit<Slice<'d>>;
-type Found = HashMap<String, Sizes>;
 
 pub fn is_present(image: &Image) -> bool {
     image.sections_named(".debug_info").next().is_some()
@@ -65,7 +60,7 @@ fn find(
     requests: &[Request],
 ) -> Result<Vec<Sizes>> {
     let owners = own_units(image, dwarf, headers, &requests.iter().map(|request| request.unit).collect())?;
-    let mut asked: HashMap<usize, HashSet<&str>> = HashMap::default();
+    let mut asked: BTreeMap<usize, HashSet<&str>> = BTreeMap::new();
     for request in requests {
         if let Some(unit) = owners.get(&request.unit) {
             asked.entry(*unit).or_default().insert(&request.key);
@@ -73,18 +68,14 @@ fn find(
     }
     let own =
         asked.par_iter().map(|(unit, keys)| Ok((*unit, search(dwarf, headers[*unit], &Wanted::new(keys))?)));
-    let own: HashMap<usize, Found> = own.collect::<Result<_>>()?;
+    let own: HashMap<usize, Found> = in_order(own)?.into_iter().collect();
     let in_own_unit = |request: &Request| own.get(owners.get(&request.unit)?)?.get(&request.key).copied();
     let open = requests.iter().filter(|request| in_own_unit(request).is_none() && !request.is_private());
     let open: HashSet<&str> = open.map(|request| request.key.as_str()).collect();
     let mut anywhere = Found::default();
     if !open.is_empty() {
         let wanted = Wanted::new(&open);
-        for found in headers
-            .par_iter()
-            .map(|header| search(dwarf, *header, &wanted))
-            .collect::<Result<Vec<Found>>>()?
-        {
+        for found in in_order(headers.par_iter().map(|header| search(dwarf, *header, &wanted)))? {
             found.into_iter().for_each(|(key, sizes)| anywhere.entry(key).or_default().merge(sizes));
         }
     }
@@ -136,6 +127,11 @@ fn load<'a>(image: &Image<'a>, id: SectionId, inflater: &Inflater) -> Result<Cow
     Ok(joined)
 }
 
+/// The error is that of the first unit, not of the thread that failed first.
+fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    results.collect::<Vec<Result<T>>>().into_iter().collect()
+}
+
 fn base_name(path: &[u8]) -> &[u8] {
     path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default()
 }
@@ -149,7 +145,7 @@ fn units_by_name<'d>(
     let named = compiled
         .map(|(index, header)| Ok((dwarf.unit(*header)?.name.map_or(&[][..], |name| name.slice()), index)));
     let mut by_name: HashMap<&[u8], Vec<usize>> = HashMap::default();
-    for (name, index) in named.collect::<Result<Vec<_>>>()? {
+    for (name, index) in in_order(named)? {
         by_name.entry(base_name(name)).or_default().push(index);
     }
     Ok(by_name)
@@ -203,108 +199,4 @@ fn gap(dwarf: &Dwarf, header: UnitHeader<Slice>, address: u64) -> Option<u64> {
     std::iter::from_fn(|| ranges.next().ok().flatten())
         .filter_map(|range| address.checked_sub(range.end))
         .min()
-}
-
-struct Wanted<'k> {
-    keys: &'k HashSet<&'k str>,
-    /// Their own names, without scopes and arguments.
-    identifiers: HashSet<&'k [u8]>,
-}
-
-impl<'k> Wanted<'k> {
-    fn new(keys: &'k HashSet<&'k str>) -> Self {
-        Self { keys, identifiers: keys.iter().map(|key| own_name(key)).collect() }
-    }
-}
-
-/// `inner` in `outer<a::b>::inner<int>`.
-fn own_name(key: &str) -> &[u8] {
-    let (mut depth, mut start) = (0usize, 0);
-    for (at, character) in key.char_indices() {
-        match character {
-            '<' | '(' => depth += 1,
-            '>' | ')' => depth = depth.saturating_sub(1),
-            ':' if depth == 0 => start = at + 1,
-            _ => {}
-        }
-    }
-    super::leading_name(&key.as_bytes()[start..])
-}
-
-/// A namespace or class around the entry being read.
-struct Scope<'d> {
-    depth: isize,
-    name: Option<AttributeValue<Slice<'d>>>,
-    is_namespace: bool,
-}
-
-fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &Wanted) -> Result<Found> {
-    let unit = dwarf.unit(header)?;
-    let mut entries = unit.entries_raw(None)?;
-    let (mut found, mut scopes) = (Found::default(), Vec::<Scope>::new());
-    while !entries.is_empty() && found.len() < wanted.keys.len() {
-        let depth = entries.next_depth();
-        let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-        let tag = abbreviation.tag();
-        let is_class =
-            matches!(tag, dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type);
-        let is_scope = is_class || tag == dw::DW_TAG_namespace;
-        while scopes.pop_if(|scope| scope.depth >= depth).is_some() {}
-        // Anything deeper lies in a function, or in something else that gives no name.
-        let is_named_place = depth == scopes.len() as isize + 1;
-        if !is_named_place
-            || !(is_scope
-                || matches!(tag, dw::DW_TAG_typedef | dw::DW_TAG_enumeration_type | dw::DW_TAG_base_type))
-        {
-            entries.skip_attributes(abbreviation.attributes())?;
-            continue;
-        }
-        let (mut name, mut size, mut target) = (None, None, None);
-        for specification in abbreviation.attributes() {
-            match specification.name() {
-                dw::DW_AT_name => name = Some(entries.read_attribute(*specification)?.value()),
-                dw::DW_AT_byte_size => size = entries.read_attribute(*specification)?.udata_value(),
-                dw::DW_AT_type if tag == dw::DW_TAG_typedef => {
-                    target = Some(entries.read_attribute(*specification)?.value())
-                }
-                _ => entries.skip_attributes(std::slice::from_ref(specification))?,
-            }
-        }
-        // Such a definition stands outside the scope that its name belongs to.
-        let name = name.filter(|_| {
-            abbreviation.attributes().iter().all(|attribute| attribute.name() != dw::DW_AT_specification)
-        });
-        if (size.is_some() || target.is_some())
-            && let Some(own) = name.and_then(|name| dwarf.attr_string(&unit, name).ok())
-            && wanted.identifiers.contains(super::leading_name(&own))
-            && let Some(key) =
-                qualified(dwarf, &unit, &scopes, &own).filter(|key| wanted.keys.contains(key.as_str()))
-            && let Some(size) = size.or_else(|| unnamed_class_size(&unit, target?))
-        {
-            found.entry(key).or_default().merge(Sizes::One(size));
-        }
-        if is_scope && abbreviation.has_children() {
-            scopes.push(Scope { depth, name, is_namespace: !is_class });
-        }
-    }
-    Ok(found)
-}
-
-fn qualified(dwarf: &Dwarf, unit: &Unit, scopes: &[Scope], own: &[u8]) -> Option<String> {
-    let mut text = String::new();
-    for scope in scopes {
-        match scope.name {
-            Some(name) => text.push_str(&text::lossy(&dwarf.attr_string(unit, name).ok()?)),
-            None => text.push_str(scope.is_namespace.then_some("(anonymous namespace)")?),
-        }
-        text.push_str("::");
-    }
-    name::type_key(&(text + &text::lossy(own)))
-}
-
-/// `typedef struct { … } name;` gives the class its name in a mangled name too.
-fn unnamed_class_size(unit: &Unit, target: AttributeValue<Slice>) -> Option<u64> {
-    let AttributeValue::UnitRef(offset) = target else { return None };
-    let class = unit.entry(offset).ok().filter(|class| class.attr(dw::DW_AT_name).is_none())?;
-    class.attr(dw::DW_AT_byte_size)?.udata_value()
 }

@@ -3,7 +3,7 @@
 
 mod companion;
 mod dwarf;
-mod launches;
+mod dwarf_search;
 mod pdb;
 
 use std::borrow::Cow;
@@ -17,11 +17,10 @@ use rayon::prelude::*;
 use crate::host::Image;
 use crate::inflate::Inflater;
 use crate::input::Origin;
-use crate::model::{Binary, HostParameter, HostParameters, HostSymbols, Module, Registration};
+use crate::model::{Binary, HostParameter, HostParameters, HostSymbols, Module, Registration, Runtime};
 use crate::name::{self, Parameters};
-use crate::options::Options;
-use crate::scan::Detail;
-use crate::text;
+use crate::options::{Detail, Options};
+use crate::{bytes, text};
 
 /// A type to look up.
 struct Request {
@@ -77,7 +76,12 @@ pub fn annotate<'a>(
             let source = companion.as_ref().map_or("its debug info", |file| &file.path);
             binary.unchecked.push(format!("{source} cannot be read: {error:#}"));
         }
-        binary.unregistered_launches = launches::unregistered(image, binary);
+        let is_wrapper = |name: &[u8]| bytes::contains(name, name::LAUNCH_WRAPPER_PREFIX.as_bytes());
+        let has_cuda = binary.modules.iter().any(|module| module.runtime == Runtime::Cuda);
+        if has_cuda && image.sections_named(".strtab").any(|table| is_wrapper(table.bytes)) {
+            image
+                .symbols(|_| true, |_, name| binary.launch_wrappers.extend(is_wrapper(name).then_some(name)));
+        }
     }
 }
 

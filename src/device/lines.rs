@@ -7,7 +7,7 @@ use object::elf::{self, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use super::elf::DeviceElf;
-use crate::report::Location;
+use crate::model::Location;
 use crate::{bytes, text};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;

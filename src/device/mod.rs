@@ -12,6 +12,7 @@ mod spirv;
 
 use anyhow::{Result, bail};
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use crate::fatbin::{Entry, Stored};
 use crate::gpu::Target;
@@ -39,18 +40,67 @@ pub fn bare(data: &[u8]) -> Option<(Target, &[u8])> {
     Some((target, DeviceElf::parse(data).map_or(data, |object| object.without_trailer())))
 }
 
-/// Reads one module's device code. Names are borrowed from `file` where they lie in it.
-pub fn read<'a>(stored: &Stored, file: &'a [u8], form: Form, inflater: &Inflater) -> DeviceCode<'a> {
-    let code = DeviceCode { names: Names::borrowing_from(file), ..DeviceCode::default() };
-    let mut reader = Reader { code, form, metadata: metadata::Memo::default(), parts: HashMap::default() };
-    let outcome = stored.open(inflater, |container, entries| {
-        reader.code.container = container;
-        entries.iter().enumerate().for_each(|(index, entry)| reader.add(index, entry, inflater));
-    });
-    if let Err(error) = outcome {
-        reader.code.record(None, &error);
+/// How the device code of one file is read.
+#[derive(Clone, Copy)]
+pub struct Reading<'i, 'a> {
+    /// Names are borrowed from it where they lie in it.
+    pub file: &'a [u8],
+    pub form: Form,
+    pub inflater: &'i Inflater,
+    /// There are too few modules to keep the threads busy, so a module's entries are shared out.
+    pub divide: bool,
+}
+
+impl<'a> Reading<'_, 'a> {
+    pub fn read(self, stored: &Stored) -> DeviceCode<'a> {
+        let outcome = stored.open(self.inflater, |container, entries| {
+            let add = |mut reader: Reader<'a>, (index, entry)| {
+                reader.add(index, entry, self.inflater);
+                reader
+            };
+            // A thread that waits for others takes on more work, and must not hold a buffer then.
+            let mut code = if self.divide && container.compressed_version.is_none() {
+                let pieces =
+                    entries.par_iter().enumerate().fold(|| self.reader(), add).map(|reader| reader.code);
+                pieces.reduce_with(DeviceCode::followed_by).unwrap_or_default()
+            } else {
+                entries.iter().enumerate().fold(self.reader(), add).code
+            };
+            join_parts(&mut code.objects, entries);
+            DeviceCode { container, ..code }
+        });
+        outcome.unwrap_or_else(|error| {
+            let mut code = DeviceCode::default();
+            code.record(None, &error);
+            code
+        })
     }
-    reader.code
+
+    fn reader(self) -> Reader<'a> {
+        let code = DeviceCode { names: Names::borrowing_from(self.file), ..DeviceCode::default() };
+        Reader { code, form: self.form, metadata: metadata::Memo::default() }
+    }
+}
+
+/// Makes one code object of the pieces for each target, as the link still to come will.
+fn join_parts(objects: &mut Vec<CodeObject>, entries: &[Entry]) {
+    let mut positions: HashMap<&Target, usize> = HashMap::default();
+    for (object, entry) in std::mem::take(objects).into_iter().zip(entries) {
+        let position = if entry.is_part {
+            *positions.entry(&entry.target).or_insert(objects.len())
+        } else {
+            objects.len()
+        };
+        match objects.get_mut(position) {
+            Some(whole) => {
+                whole.format = whole.format.and(object.format);
+                whole.size = whole.size.saturating_add(object.size);
+                whole.kernels.extend(object.kernels);
+                whole.variables.extend(object.variables);
+            }
+            None => objects.push(object),
+        }
+    }
 }
 
 /// What the format readers fill in.
@@ -58,8 +108,6 @@ struct Reader<'a> {
     code: DeviceCode<'a>,
     form: Form,
     metadata: metadata::Memo,
-    /// The objects that are being put together from several entries.
-    parts: HashMap<Target, usize>,
 }
 
 impl Reader<'_> {
@@ -73,18 +121,7 @@ impl Reader<'_> {
             Ok(format) => object.format = Some(format),
             Err(error) => self.code.record(Some(&entry.target), &error),
         }
-        let position = self.code.objects.len();
-        let position =
-            entry.part.map_or(position, |_| *self.parts.entry(entry.target.clone()).or_insert(position));
-        match self.code.objects.get_mut(position) {
-            Some(whole) => {
-                whole.format = whole.format.and(object.format);
-                whole.size += object.size;
-                whole.kernels.extend(object.kernels);
-                whole.variables.extend(object.variables);
-            }
-            None => self.code.objects.push(object),
-        }
+        self.code.objects.push(object);
     }
 
     fn read_object(&mut self, bytes: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {

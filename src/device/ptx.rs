@@ -6,17 +6,13 @@ use memchr::memmem;
 
 use super::Reader;
 use crate::model::{Argument, CodeFormat, CodeObject, Kernel, Variable};
-use crate::text;
+use crate::{bytes, text};
 
 pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
-    let mut has_version = data.starts_with(b".version");
+    ensure!(bytes::contains(data, b".version"), "it is listed as PTX but has no .version directive");
     let mut done = 0;
-    for start in memmem::find_iter(data, b"\n.")
-        .chain(memmem::find_iter(data, b"\n\t.version").take(1))
-        .map(|at| at + 1)
-    {
-        let rest = data[start..].trim_ascii_start();
-        has_version |= rest.starts_with(b".version");
+    for start in memmem::find_iter(data, b"\n.").map(|at| at + 1) {
+        let rest = &data[start..];
         let starts = [".visible", ".weak", ".extern", ".common", ".entry", ".global", ".const"];
         if start < done || !starts.iter().any(|word| rest.starts_with(word.as_bytes())) {
             continue;
@@ -25,7 +21,6 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         done = start + end;
         declaration(reader, &text::lossy(&rest[..end]), object);
     }
-    ensure!(has_version, "it is listed as PTX but has no .version directive");
     Ok(CodeFormat::Ptx)
 }
 

@@ -47,6 +47,13 @@ pub fn compressed(data: &[u8]) -> Result<(Container, Block<'_>)> {
     Ok((container, Block { bytes: stream, packing: Some((codec, size)) }))
 }
 
+/// Version 1 does not state it, so its stream has to be followed to its end.
+pub fn compressed_length(data: &[u8]) -> Result<u64> {
+    let (container, block) = compressed(data)?;
+    Ok(container.stored_size
+        - if container.compressed_version == Some(1) { block.bytes_after_the_stream() } else { 0 })
+}
+
 /// The entries for GPUs, and the bundle's length.
 pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     ensure!(is_plain(data), "the compressed bundle does not hold a bundle");
@@ -62,12 +69,13 @@ pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
         let id = bytes::slice(data, at + 24, length).filter(|_| length <= 1024).context(CUT)?;
         at += 24 + length;
         end = end.max(at);
-        let Some(target) = target_of(&text::lossy(id))? else { continue };
+        let Some(entry) = entry(id) else { continue };
+        let target = &entry.target;
         let payload = bytes::slice(data, offset, size).with_context(|| {
             format!("the bundle is cut short: {target} takes {size} bytes from offset {offset}")
         })?;
         end = end.max(offset + size);
-        entries.push(Entry { id, ..Entry::new(target, Block::plain(payload)) });
+        entries.push(Entry { block: Block::plain(payload), ..entry });
         ensure!(
             entries.len() <= MOST_ENTRIES,
             Refusal(format!("the bundle has over {MOST_ENTRIES} entries, the limit"))
@@ -76,10 +84,19 @@ pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     Ok((entries, end))
 }
 
+/// An entry without its bytes, or `None` for one that is not meant for HIP.
+pub fn entry(id: &[u8]) -> Option<Entry<'_>> {
+    let (target, unsupported) = match target_of(&text::lossy(id)) {
+        Ok(target) => (target?, None),
+        Err(reason) => (Target::new(&text::lossy(id)), Some(reason)),
+    };
+    Some(Entry { id, unsupported, ..Entry::new(target, Block::plain(&[])) })
+}
+
 /// The target in an entry ID such as `hipv4-amdgcn-amd-amdhsa--gfx906:xnack-`, or `None` for an
 /// entry that HIP skips. Processor names hold dashes and features end in one, so the ID is split
 /// from the left.
-pub fn target_of(id: &str) -> Result<Option<Target>> {
+fn target_of(id: &str) -> Result<Option<Target>, &'static str> {
     let id = id.trim_end_matches('\0');
     let fields: Vec<&str> = id.splitn(5, '-').collect();
     match fields[..] {
@@ -91,11 +108,11 @@ pub fn target_of(id: &str) -> Result<Option<Target>> {
             let target =
                 if has_no_environment { Some(rest) } else { rest.split_once('-').map(|(_, target)| target) };
             let target = target.filter(|target| !target.is_empty());
-            Ok(Some(Target::new(target.with_context(|| format!("the entry ID `{id}` names no GPU"))?)))
+            Ok(Some(Target::new(target.ok_or("this entry ID names no GPU")?)))
         }
         // HIP for other vendors' GPUs, through OpenCL or Level Zero.
         ["hip" | "hipv4", "spirv64", ..] => Ok(Some(Target::new("spirv64"))),
-        _ => bail!("the entry ID `{id}` is none that the runtime accepts"),
+        _ => Err("this entry ID is of no known form"),
     }
 }
 

@@ -9,6 +9,8 @@ use crate::gpu::Target;
 use crate::inflate::{Block, Codec};
 use crate::options::Refusal;
 
+pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
+
 const PTX: u16 = 1;
 const CUBIN: u16 = 2;
 const LTO_IR: u16 = 8;
@@ -20,7 +22,7 @@ const EXACT_GPU: u64 = 0x10_0000;
 const GPU_FAMILY: u64 = 0x20_0000;
 
 pub fn is_container(data: &[u8]) -> bool {
-    bytes::u32_at(data, 0) == Some(0xBA55_ED50)
+    data.starts_with(&MAGIC)
 }
 
 /// The entries and the container's length.
@@ -100,10 +102,9 @@ pub fn linked_entries<'a>(linked: &'a [u8], parts: &[&'a [u8]]) -> Result<(Vec<E
         if let Some(pieces) =
             best.collect::<Option<Vec<&Entry>>>().filter(|_| all.iter().all(|entry| entry.target != target))
         {
-            let pieces = pieces.into_iter().enumerate();
-            all.extend(pieces.map(|(part, piece)| Entry {
+            all.extend(pieces.into_iter().map(|piece| Entry {
                 target: target.clone(),
-                part: Some(part),
+                is_part: true,
                 ..piece.clone()
             }));
         }

@@ -79,6 +79,8 @@ impl<'a> Archive<'a> {
         let table = bytes::u64_at(data, 8).and_then(|offset| bytes::tail(data, offset));
         let contents = contents(table.context("it is cut short before its table of contents")?);
         let contents = contents.context("its table of contents cannot be read")?;
+        let most = super::MOST_ENTRIES;
+        ensure!(contents.targets.len() <= most, Refusal(format!("it lists over {most} targets, the limit")));
         let (stored, codec) = match contents.scheme {
             b"none" | b"" => (
                 contents.blobs.iter().map(|(offset, size)| bytes::slice(data, *offset, *size)).collect(),
@@ -102,6 +104,10 @@ impl<'a> Archive<'a> {
                 .or_default()
                 .push(Entry::new(Target::new(&text::lossy(target)), block));
         }
+        ensure!(
+            modules.values().all(|entries| entries.len() <= most),
+            Refusal(format!("a module has over {most} targets, the limit"))
+        );
         Ok(Self { targets: contents.targets, modules })
     }
 }

@@ -23,15 +23,15 @@ pub struct Entry<'a> {
     /// As a bundle spells it; empty in other containers.
     pub id: &'a [u8],
     pub block: Block<'a>,
-    /// Set if it is only one piece of the target's code, which a later link puts together.
-    pub part: Option<usize>,
+    /// It is only one piece of the target's code, which a later link puts together.
+    pub is_part: bool,
     /// Set if the container itself says that it is in a form that cannot be read.
     pub unsupported: Option<&'static str>,
 }
 
 impl<'a> Entry<'a> {
     fn new(target: Target, block: Block<'a>) -> Self {
-        Self { target, id: &[], block, part: None, unsupported: None }
+        Self { target, id: &[], block, is_part: false, unsupported: None }
     }
 }
 
@@ -44,6 +44,17 @@ pub enum Stored<'a> {
     CudaLink { linked: &'a [u8], parts: Vec<&'a [u8]> },
     /// Already listed, from an object file's sections or from kpack archives.
     Entries(Vec<Entry<'a>>),
+}
+
+/// The addresses in memory at which a module's fat binaries start.
+pub type Identity = Vec<usize>;
+
+/// Whether a fat binary starts anywhere in `data`.
+pub fn holds_a_fat_binary(data: &[u8]) -> bool {
+    let is_there = |magic: &[u8]| {
+        memchr::memmem::find_iter(data, magic).any(|start| runtime_of(&data[start..]).is_some())
+    };
+    [bundle::MAGIC.as_bytes(), b"CCOB", &cuda::MAGIC].into_iter().any(is_there)
 }
 
 /// Which runtime's device code starts with these bytes, if any.
@@ -73,6 +84,17 @@ impl Stored<'_> {
         };
         let codec = entries.iter().find_map(|entry| entry.block.packing).map(|(codec, _)| codec);
         Ok(reader(Container { codec, stored_size: size, ..Container::default() }, &entries))
+    }
+
+    /// `None` for entries that were gathered from several places.
+    pub fn identity(&self) -> Option<Identity> {
+        match self {
+            Self::FatBinary(data) => Some(vec![data.as_ptr().addr()]),
+            Self::CudaLink { linked, parts } => {
+                Some([linked].into_iter().chain(parts).map(|data| data.as_ptr().addr()).collect())
+            }
+            Self::Entries(_) => None,
+        }
     }
 
     /// An estimate of the work of reading it, so that the longest job can start first.

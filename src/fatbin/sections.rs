@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Entry, Stored, bundle, cuda, listed};
 use crate::gpu::Target;
-use crate::host::Image;
+use crate::host::{Image, Role};
 use crate::inflate::Block;
 use crate::model::Runtime;
 use crate::{bytes, text};
@@ -16,7 +16,7 @@ pub fn concatenated(mut data: &[u8]) -> Vec<Stored<'_>> {
         data = &data[start..];
         found.push(Stored::FatBinary(data));
         let length = match bundle::is_compressed(data) {
-            true => bundle::compressed(data).map(|(container, _)| container.stored_size),
+            true => bundle::compressed_length(data),
             false => listed(data).map(|(_, length)| length),
         };
         // Damage is reported when the fat binary is read; what follows it cannot be found.
@@ -28,11 +28,11 @@ pub fn concatenated(mut data: &[u8]) -> Vec<Stored<'_>> {
 /// The device halves that an `-fgpu-rdc` object carries to the device link.
 pub fn unlinked_entries<'a>(image: &Image<'a>, runtime: Runtime) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
-    for section in image.sections_named(bundle::MAGIC).filter(|_| runtime == Runtime::Hip) {
-        let target = bundle::target_of(&text::lossy(&section.name[bundle::MAGIC.len()..]))?;
-        entries.extend(target.map(|target| Entry::new(target, Block::plain(section.bytes))));
+    for (section, _) in image.sections_for(Role::Bundled).filter(|_| runtime == Runtime::Hip) {
+        let id = &section.name[bundle::MAGIC.len()..];
+        entries.extend(bundle::entry(id).map(|entry| Entry { block: Block::plain(section.bytes), ..entry }));
     }
-    for section in image.sections_named(".llvm.offloading") {
+    for (section, _) in image.sections_for(Role::Offloading) {
         let mut rest = section.bytes;
         while let Some(start) = rest.iter().position(|byte| *byte != 0) {
             rest = &rest[start..];
@@ -46,9 +46,7 @@ pub fn unlinked_entries<'a>(image: &Image<'a>, runtime: Runtime) -> Result<Vec<E
         }
     }
     // `ld -r` puts the device halves of several sources into one object.
-    for (index, entry) in entries.iter_mut().enumerate() {
-        entry.part = Some(index);
-    }
+    entries.iter_mut().for_each(|entry| entry.is_part = true);
     Ok(entries)
 }
 

@@ -60,6 +60,11 @@ impl Target {
         self.processor().ends_with("-generic")
     }
 
+    /// For an AMD target whose code does not state it. It is 32 from gfx1010 on.
+    pub(crate) fn default_wave_size(&self) -> u8 {
+        if self.0.starts_with("gfx1") { 32 } else { 64 }
+    }
+
     pub(crate) fn is_spirv(&self) -> bool {
         self.processor() == "amdgcnspirv"
     }

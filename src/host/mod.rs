@@ -9,6 +9,7 @@ mod imports;
 mod pe;
 mod relocatable;
 mod relocation;
+mod roles;
 
 use std::sync::OnceLock;
 
@@ -19,26 +20,15 @@ use object::{
 };
 
 use crate::bytes;
+use crate::model::Runtime;
 pub use imports::Imports;
+pub use roles::Role;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cpu {
     X86_64,
     Aarch64,
 }
-
-/// The starts of the names of sections that only a GPU program has. PE cuts names to 8 bytes.
-const GPU_SECTIONS: [&str; 9] = [
-    ".hip_fat",
-    ".hipFatB",
-    ".nv_fatb",
-    ".nvFatBi",
-    "__nv_rel",
-    "__CLANG_OFFLOAD_BUNDLE__hip",
-    ".llvm.offloading",
-    "hip_offl",
-    "llvm_off",
-];
 
 pub struct Image<'a> {
     pub file: object::File<'a>,
@@ -96,7 +86,7 @@ impl<'a> Image<'a> {
         Ok(Self { file, data, cpu, sections, imports, initializers, regions, pointers })
     }
 
-    /// False only if there is certainly no GPU code, so that the rest need not be loaded.
+    /// Whether a section or an import points to GPU code. If not, the rest need not be loaded.
     pub fn may_hold_gpu_code(&self) -> bool {
         let stored = || self.sections.iter().filter(|section| !section.bytes.is_empty());
         let names_the_runtime = |section: &Section| {
@@ -104,8 +94,7 @@ impl<'a> Image<'a> {
                 && bytes::contains(section.bytes, b"RegisterFatBinary\0")
         };
         self.sections.is_empty()
-            || stored()
-                .any(|section| GPU_SECTIONS.iter().any(|name| section.name.starts_with(name.as_bytes())))
+            || roles::SECTIONS.iter().any(|(name, ..)| self.sections_named(name).next().is_some())
             || stored().any(names_the_runtime)
             || (self.file.format() == BinaryFormat::Pe && self.cpu.is_some() && pe::imports_the_runtime(self))
     }
@@ -145,6 +134,16 @@ impl<'a> Image<'a> {
         let wanted =
             move |section: &&Section| section.name.starts_with(start.as_bytes()) && !section.bytes.is_empty();
         self.sections.iter().filter(wanted)
+    }
+
+    /// Each with its runtime, where its name tells that.
+    pub fn sections_for(&self, role: Role) -> impl Iterator<Item = (&Section<'a>, Option<Runtime>)> {
+        let names = roles::SECTIONS.iter().filter(move |(_, own, _)| *own == role);
+        names.flat_map(|(name, _, runtime)| self.sections_named(name).map(|section| (section, *runtime)))
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.sections_for(role).next().is_some()
     }
 
     /// Each piece of the file that is loaded, with its address.

@@ -19,8 +19,7 @@ pub fn ar(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()>
     members.par_iter().enumerate().for_each(|(position, member)| {
         let name = text::lossy(member.name());
         let inner = match is_deb {
-            // A deb's payload must be readable, as a file that is named must be.
-            true => Origin { named: name.starts_with("data.tar"), ..origin.layer() },
+            true => origin.part(name.starts_with("data.tar")),
             false => origin.member(&name, position),
         };
         let outcome = member_contents(origin, member, data).and_then(|contents| {
@@ -70,8 +69,7 @@ pub fn zip(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()
     members.sort_by(|one, other| other.cmp(one));
     members.iter().par_bridge().for_each_with(archive, |archive, (size, index, name)| {
         let is_layer = is_conda && name.ends_with(".tar.zst");
-        let inner =
-            if is_layer { Origin { named: false, ..origin.layer() } } else { origin.member(name, *index) };
+        let inner = if is_layer { origin.part(true) } else { origin.member(name, *index) };
         let member = archive.by_index(*index).context("cannot unpack it");
         walk.report(
             &inner,

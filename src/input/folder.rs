@@ -35,8 +35,14 @@ pub fn files(paths: &[&Path], visitor: &dyn Visitor) -> Vec<Origin> {
     for (input, path) in named {
         let name = path.file_name().filter(|_| !path.is_dir()).unwrap_or_default();
         let (shown, installed) = (path.to_string_lossy().into(), name.to_string_lossy().into());
-        let origin =
-            Origin { path: shown, installed, on_disk: Some(path.into()), input, position: 0, named: true };
+        let origin = Origin {
+            path: shown,
+            installed,
+            on_disk: Some(path.into()),
+            input,
+            named: true,
+            ..Origin::default()
+        };
         if let Err(error) = lister.add(&origin) {
             visitor.failure(&origin, error);
         }

@@ -12,6 +12,8 @@ pub enum Format {
     /// A bundle, a CUDA fat binary or a code object.
     Device,
     Kpack,
+    /// An object file for link-time optimization.
+    Bitcode,
     /// A static library or a deb.
     Ar,
     Zip,
@@ -31,6 +33,7 @@ impl Format {
             _ if fatbin::runtime_of(head).is_some() => Self::Device,
             _ if fatbin::kpack::is_archive(head) => Self::Kpack,
             [0x7f, b'E', b'L', b'F', ..] => Self::Host,
+            [b'B', b'C', 0xc0, 0xde, ..] => Self::Bitcode,
             _ if is_pe(head) || is_coff(head) => Self::Host,
             _ if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") => Self::Ar,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
@@ -50,7 +53,7 @@ impl Format {
 
     /// It holds no other files.
     pub fn is_leaf(self) -> bool {
-        matches!(self, Self::Host | Self::Device | Self::Kpack)
+        matches!(self, Self::Host | Self::Device | Self::Kpack | Self::Bitcode)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod archive;
 mod contents;
+mod decoder;
 mod folder;
 mod format;
 mod rpm;
@@ -36,6 +37,8 @@ pub struct Origin {
     pub position: usize,
     /// The caller named this very file.
     pub named: bool,
+    /// It is a package's payload, which must be readable as a named file must be.
+    pub payload: bool,
 }
 
 /// Takes what the walk finds. It is called from many threads, in no fixed order.
@@ -43,6 +46,8 @@ pub trait Visitor: Sync {
     /// `library` is the static library that the file is a member of.
     fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>);
     fn failure(&self, origin: &Origin, error: anyhow::Error);
+    /// Takes back all that was reported from within a package.
+    fn forget(&self, package: &Origin);
 }
 
 pub fn walk_paths(paths: &[&Path], options: &Options, visitor: &dyn Visitor) {
@@ -58,13 +63,7 @@ pub fn walk_paths(paths: &[&Path], options: &Options, visitor: &dyn Visitor) {
 pub fn walk_bytes(name: &str, bytes: &[u8], options: &Options, visitor: &dyn Visitor) {
     let origin = Origin { path: name.into(), installed: name.into(), named: true, ..Origin::default() };
     match interesting(&origin, bytes) {
-        Ok(Some(format)) => Walk::new(options, visitor, bytes.len()).enter(
-            &origin,
-            format,
-            &Contents::Borrowed(bytes),
-            0,
-            None,
-        ),
+        Ok(Some(format)) => descend(&origin, format, &Contents::Borrowed(bytes), options, visitor),
         Ok(None) => {}
         Err(error) => visitor.failure(&origin, error),
     }
@@ -82,6 +81,10 @@ fn interesting(origin: &Origin, head: &[u8]) -> Result<Option<Format>> {
         None if origin.named => {
             bail!("it is not an ELF, PE or COFF file, device code, an archive or a package")
         }
+        // An archive without members is nothing but zeros.
+        None if origin.payload && (head.is_empty() || head.iter().any(|byte| *byte != 0)) => {
+            bail!("its payload is damaged, or in an unknown format")
+        }
         format => Ok(format),
     }
 }
@@ -98,7 +101,7 @@ fn open(origin: &Origin, options: &Options, visitor: &dyn Visitor) -> Result<()>
         if format.is_leaf() {
             contents.expect_scattered_reads();
         }
-        Walk::new(options, visitor, contents.len()).enter(origin, format, &contents, 0, None);
+        descend(origin, format, &contents, options, visitor);
     }
     Ok(())
 }
@@ -110,11 +113,17 @@ struct Walk<'w> {
     budget: Budget<'w>,
 }
 
-impl<'w> Walk<'w> {
-    fn new(options: &'w Options, visitor: &'w dyn Visitor, size: usize) -> Self {
-        Self { options, visitor, budget: Budget::new(options, size as u64) }
+fn descend(origin: &Origin, format: Format, contents: &Contents, options: &Options, visitor: &dyn Visitor) {
+    let walk = Walk { options, visitor, budget: Budget::new(options, contents.len() as u64) };
+    walk.enter(origin, format, contents, 0, None);
+    // Which members were reached before the budget ran out depends on the threads.
+    if let Err(error) = walk.budget.verdict() {
+        visitor.forget(origin);
+        visitor.failure(origin, error.into());
     }
+}
 
+impl Walk<'_> {
     fn enter(
         &self,
         origin: &Origin,
@@ -145,10 +154,7 @@ impl<'w> Walk<'w> {
     }
 
     fn report(&self, origin: &Origin, outcome: Result<()>) {
-        // Once the budget is spent every member fails alike, and one message says it all.
-        if let Err(error) = outcome
-            && self.budget.should_report()
-        {
+        if let Err(error) = outcome {
             self.visitor.failure(origin, error);
         }
     }
@@ -168,6 +174,18 @@ impl Origin {
             position,
             ..Self::default()
         }
+    }
+
+    pub fn is_within(&self, package: &Self) -> bool {
+        self.input == package.input
+            && self
+                .path
+                .strip_prefix(&package.path)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('!'))
+    }
+
+    fn part(&self, payload: bool) -> Self {
+        Self { named: false, payload, ..self.layer() }
     }
 
     /// For a layer that users do not think of as a file: a compression, or a deb's `data.tar`.

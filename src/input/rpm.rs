@@ -15,9 +15,7 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
     let start = header_end(data, LEAD).and_then(|end| header_end(data, end.next_multiple_of(8)));
     let payload =
         start.and_then(|start| bytes::tail(data, start)).context("the RPM is cut short in its headers")?;
-    // The payload must be something that can be read, as a file that is named must be.
-    let payload_origin = Origin { named: true, ..origin.layer() };
-    stream::read(walk, &payload_origin, &mut &payload[..], depth).context("cannot read the RPM's payload")
+    stream::read(walk, &origin.part(true), &mut &payload[..], depth)
 }
 
 fn header_end(data: &[u8], start: u64) -> Option<u64> {

@@ -3,32 +3,32 @@
 
 use std::cell::Cell;
 use std::io::{self, BufReader, Read};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::{Contents, Format, Origin, Walk, format, rpm};
+use super::{Contents, Format, Origin, Walk, decoder, format, rpm};
 use crate::options::{Options, Progress};
 use crate::text;
 
 /// What opening a member counts for, so that millions of empty ones are a bomb too.
 const MEMBER_COST: u64 = 4096;
-/// The most that a decoder may set aside for its window.
-const LARGEST_WINDOW_LOG: u32 = 31;
 
 /// The bytes that one file may still unpack to, over all of its layers.
 pub struct Budget<'p> {
     limit: u64,
     spent: AtomicU64,
-    reported: AtomicBool,
     progress: &'p Progress,
 }
 
 impl<'p> Budget<'p> {
     pub fn new(options: &'p Options, size: u64) -> Self {
-        let (spent, reported) = Default::default();
-        Self { limit: options.limits.for_package(size), spent, reported, progress: &options.progress }
+        Self {
+            limit: options.limits.for_package(size),
+            spent: AtomicU64::new(0),
+            progress: &options.progress,
+        }
     }
 
     fn check(&self, total: u64) -> io::Result<()> {
@@ -50,8 +50,9 @@ impl<'p> Budget<'p> {
         self.spend(MEMBER_COST)
     }
 
-    pub fn should_report(&self) -> bool {
-        self.spent.load(Relaxed) <= self.limit || !self.reported.swap(true, Relaxed)
+    /// Fails if it has run out.
+    pub fn verdict(&self) -> io::Result<()> {
+        self.spend(0)
     }
 
     pub fn meter<R: Read>(&self, reader: R) -> impl Read {
@@ -104,7 +105,18 @@ fn identify(
 ) -> Result<()> {
     let mut head = Vec::with_capacity(format::HEAD);
     reader.take(format::HEAD as u64).read_to_end(&mut head).context("cannot unpack it")?;
-    let Some(format) = super::interesting(origin, &head)? else { return Ok(()) };
+    let Some(format) = super::interesting(origin, &head)? else {
+        // If a library's first bytes were damaged in its package, only the checksum can tell.
+        let is_named_as_code = origin
+            .installed
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .split('.')
+            .skip(1)
+            .any(|part| ["so", "dll", "pyd"].contains(&part));
+        return if is_named_as_code { drain(reader).map(drop).context("cannot unpack it") } else { Ok(()) };
+    };
     walk.budget.check(size.unwrap_or(0))?;
     let mut whole = head.chain(reader);
     match format {
@@ -112,7 +124,7 @@ fn identify(
         Format::Cpio => walk.check_depth(depth).and_then(|()| rpm::cpio(walk, origin, &mut whole, depth + 1)),
         Format::Gzip | Format::Xz | Format::Zstd | Format::Bzip2 => {
             walk.check_depth(depth)?;
-            read(walk, &origin.layer(), &mut walk.budget.meter(decoder(format, whole)?), depth + 1)
+            read(walk, &origin.layer(), &mut walk.budget.meter(decoder::open(format, whole)?), depth + 1)
         }
         _ => {
             let contents = Contents::read(&mut whole).context("cannot unpack it")?;
@@ -126,29 +138,27 @@ fn identify(
     }
 }
 
-fn decoder<'r>(format: Format, reader: impl Read + 'r) -> Result<Box<dyn Read + 'r>> {
-    let reader = BufReader::with_capacity(64 << 10, reader);
-    Ok(match format {
-        Format::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(reader)),
-        Format::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(reader)),
-        Format::Xz => {
-            let stream = liblzma::stream::Stream::new_stream_decoder(
-                1 << LARGEST_WINDOW_LOG,
-                liblzma::stream::CONCATENATED,
-            )?;
-            Box::new(liblzma::bufread::XzDecoder::new_stream(reader, stream))
-        }
-        _ => {
-            let mut decoder = zstd::Decoder::with_buffer(reader)?;
-            decoder.window_log_max(LARGEST_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
-    })
-}
-
 /// Reads past what is left of a member, or of a stream whose checksum comes last.
 pub fn drain(reader: &mut dyn Read) -> io::Result<u64> {
     io::copy(&mut BufReader::with_capacity(64 << 10, reader), &mut io::sink())
+}
+
+/// Takes zeros only: anything else after an empty block is members that would go unread.
+#[derive(Default)]
+struct Padding {
+    length: usize,
+}
+
+impl io::Write for Padding {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.length += bytes.len();
+        let is_zeros = bytes.iter().fold(0, |all, byte| all | byte) == 0;
+        is_zeros.then_some(bytes.len()).ok_or_else(|| io::Error::other("data follows an empty header"))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn tar(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Result<()> {
@@ -176,8 +186,8 @@ fn tar(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Res
     }
     allowance.set(u64::MAX);
     // The reader stops at the first of two empty blocks, or silently at an early end.
-    if drain(&mut archive.into_inner()).context(DAMAGED)? == 0 {
-        bail!("the tar archive is cut short: it has no end mark");
-    }
+    let mut padding = Padding::default();
+    io::copy(&mut BufReader::with_capacity(64 << 10, archive.into_inner()), &mut padding).context(DAMAGED)?;
+    ensure!(padding.length > 0, "the tar archive is cut short: it has no end mark");
     Ok(())
 }

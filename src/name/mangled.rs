@@ -118,7 +118,8 @@ pub fn has_internal_linkage(name: &str) -> bool {
 pub fn identity(name: &str) -> String {
     let (mut rest, mut kept) = (stem(name), String::new());
     // nvcc names a unit's private namespaces after a hash of the unit.
-    while let Some(at) = ["_GLOBAL__N__", "_INTERNAL_"].iter().filter_map(|start| rest.find(start)).min() {
+    let is_private = |text: &str| text.starts_with("_GLOBAL__N__") || text.starts_with("_INTERNAL_");
+    while let Some((at, _)) = rest.match_indices('_').find(|(at, _)| is_private(&rest[*at..])) {
         let digits = rest[..at].bytes().rev().take_while(u8::is_ascii_digit).count().min(3);
         let lengths =
             (1..=digits).rev().filter_map(|digits| Some((digits, source_name(&rest[at - digits..])?)));
@@ -133,11 +134,11 @@ pub fn identity(name: &str) -> String {
 
 /// An Itanium name with the digits of each `E<number>_` left out, which is how lambdas end.
 pub fn without_lambda_numbers(name: &str) -> String {
-    let mut pieces = name.split('E');
+    let (mut pieces, has_lambda) = (name.split('E'), name.contains("Ul"));
     let mut kept = String::from(pieces.next().unwrap_or_default());
     for piece in pieces {
         let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
-        kept.extend(["E", if rest.starts_with('_') && name.contains("Ul") { rest } else { piece }]);
+        kept.extend(["E", if rest.starts_with('_') && has_lambda { rest } else { piece }]);
     }
     kept
 }

@@ -1,6 +1,7 @@
 //! The functions of the HIP and CUDA runtimes that constructors call, known by their names or,
 //! where a stripped runtime is linked in, by their arguments.
 
+use super::Wrapper;
 use super::machine::{Convention, Machine};
 use crate::host::Image;
 use crate::model::{Kind, Registration, Runtime};
@@ -16,6 +17,8 @@ pub enum Call {
     LinkedBinary,
     /// A profiler's hook, which leaves the registers alone.
     Transparent,
+    /// Something of a newer runtime, which may register names.
+    Unknown,
 }
 
 /// Which arguments hold what, counted from 0.
@@ -70,9 +73,24 @@ pub fn by_name(name: &[u8]) -> Option<Call> {
         b"ManagedVar" => Kind::Managed,
         b"Texture" => Kind::Texture,
         b"Surface" => Kind::Surface,
-        _ => return function.starts_with(b"LinkedBinary").then_some(Call::LinkedBinary),
+        // These name nothing that the device code must define.
+        b"FatBinaryEnd" | b"HostVar" | b"Shared" | b"SharedVar" | b"UnifiedTable" => return None,
+        _ => {
+            return Some(if function.starts_with(b"LinkedBinary") {
+                Call::LinkedBinary
+            } else {
+                Call::Unknown
+            });
+        }
     };
     Some(Call::Register(signature_of(runtime, kind)))
+}
+
+/// For a call whose first argument is `wrapper`. Unoptimized, nvcc's link stub hands each
+/// relocatable wrapper to a helper of its own, together with a string that starts with `def `.
+pub fn is_link_helper(machine: &Machine, convention: &Convention, wrapper: &Wrapper) -> bool {
+    let unit = machine.argument(convention, 2, 8).and_then(|address| machine.memory.image.string(address));
+    unit.is_some_and(|unit| unit.starts_with(b"def ")) || wrapper.is_relocatable(machine.memory.image)
 }
 
 /// For a call whose first argument is a module. A helper that only takes the module leaves the

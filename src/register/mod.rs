@@ -20,9 +20,9 @@ mod x86;
 use foldhash::{HashMap, HashSet};
 
 use crate::host::Image;
-use crate::model::{Registration, Runtime};
+use crate::model::Registration;
 use tracer::Trace;
-pub use wrapper::{Pointee, Wrapper};
+pub use wrapper::{Pointee, Wrapper, Wrappers};
 
 /// The host's side of one module.
 pub struct HostModule<'a> {
@@ -41,30 +41,44 @@ pub struct HostModule<'a> {
 #[derive(Default)]
 pub struct Recovered<'a> {
     pub modules: Vec<HostModule<'a>>,
-    /// Addresses in a wrapper section that hold no wrapper.
-    pub broken_wrappers: Vec<(Runtime, u64)>,
     pub unchecked: Vec<String>,
 }
 
-pub fn recover<'a>(image: &Image<'a>) -> Recovered<'a> {
-    let (wrappers, broken_wrappers) = wrapper::find(image);
+/// The modules that tracing will most likely find, without their names. Their device code can be
+/// read meanwhile.
+pub fn expected<'a>(image: &Image, Wrappers { sound, .. }: &Wrappers) -> Vec<HostModule<'a>> {
+    let (prelinked, own): (Vec<&Wrapper>, Vec<&Wrapper>) =
+        sound.iter().partition(|wrapper| image.is_linked() && wrapper.is_relocatable(image));
+    let mut parts: Vec<u64> = prelinked.iter().filter_map(|wrapper| wrapper.pointee.address()).collect();
+    parts.sort_unstable();
+    let module = |wrapper: &Wrapper| {
+        let prelinked = if wrapper.is_device_link() { std::mem::take(&mut parts) } else { Vec::new() };
+        HostModule { prelinked, ..HostModule::new(*wrapper) }
+    };
+    merged(image, own.into_iter().map(module).collect())
+}
+
+pub fn recover<'a>(image: &Image<'a>, Wrappers { sound: wrappers, broken }: &Wrappers) -> Recovered<'a> {
     let mut recovered = Recovered::default();
+    if image.cpu.is_none() {
+        return recovered;
+    }
     // Most initializers have nothing to do with GPUs and are dropped after a few steps. Only if
     // that leaves a wrapper out is each one followed as far as it goes.
     for patient in [false, true] {
         let trace =
-            if wrappers.is_empty() { Trace::default() } else { tracer::trace(image, &wrappers, patient) };
-        recovered = account(image, &wrappers, trace);
+            if wrappers.is_empty() { Trace::default() } else { tracer::trace(image, wrappers, patient) };
+        recovered = account(image, wrappers, trace);
         if recovered.unchecked.is_empty() {
             break;
         }
     }
-    table::add_entries(image, &mut recovered.modules);
+    table::add_entries(image, &mut recovered);
     references::mark_unreferenced(image, &mut recovered.modules);
-    if recovered.modules.is_empty() && broken_wrappers.is_empty() && calls::imports_a_runtime(image) {
+    if recovered.modules.is_empty() && broken.is_empty() && calls::imports_a_runtime(image) {
         recovered.unchecked.push("it registers a fat binary, but no wrapper for one was found".into());
     }
-    Recovered { broken_wrappers, ..recovered }
+    recovered
 }
 
 /// Gives each wrapper its place: a module of its own, part of another, or a gap in the check.
@@ -75,7 +89,7 @@ fn account<'a>(image: &Image<'a>, wrappers: &[Wrapper], trace: Trace<'a>) -> Rec
     let prelinked: HashSet<u64> =
         modules.iter().flat_map(|module| module.prelinked.iter().copied()).collect();
     for wrapper in wrappers.iter().filter(|wrapper| !registered.contains(&wrapper.address)) {
-        if matches!(wrapper.pointee, Pointee::At(address) if prelinked.contains(&address)) {
+        if wrapper.pointee.address().is_some_and(|address| prelinked.contains(&address)) {
             continue;
         }
         // After an -fgpu-rdc link only the first constructor registers the shared fat binary.
@@ -93,7 +107,7 @@ fn account<'a>(image: &Image<'a>, wrappers: &[Wrapper], trace: Trace<'a>) -> Rec
         }
         modules.push(HostModule { traced, ..HostModule::new(*wrapper) });
     }
-    Recovered { modules: merged(image, modules), broken_wrappers: Vec::new(), unchecked }
+    Recovered { modules: merged(image, modules), unchecked }
 }
 
 /// One module for each fat binary, in the order of registration.

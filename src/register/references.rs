@@ -3,28 +3,29 @@
 //! then no fault.
 
 use foldhash::{HashMap, HashSet};
+use memchr::memmem::Finder;
 
 use super::HostModule;
-use crate::bytes;
-use crate::host::Image;
+use crate::host::{Image, Role};
 
 pub fn mark_unreferenced(image: &Image, modules: &mut [HostModule]) {
-    if image.sections_named(".nvHR").next().is_none() {
+    if !image.has(Role::HostReferences) {
         return;
     }
-    let entries = image.sections_named(".nvHR").flat_map(|section| section.bytes.split(|byte| *byte == 0));
+    let entries = image
+        .sections_for(Role::HostReferences)
+        .flat_map(|(section, _)| section.bytes.split(|byte| *byte == 0));
     // Each entry is a name or a pattern with `*`, kept here under its text before the first `*`.
-    let mut patterns: HashMap<&[u8], HashSet<&[u8]>> = HashMap::default();
-    for entry in entries.filter(|entry| !entry.is_empty()) {
-        let start = entry.split(|byte| *byte == b'*').next().unwrap_or(entry);
-        patterns.entry(start).or_default().insert(&entry[start.len()..]);
+    let mut patterns: HashMap<&[u8], Vec<Vec<Finder>>> = HashMap::default();
+    for entry in entries.filter(|entry| !entry.is_empty()).collect::<HashSet<&[u8]>>() {
+        let mut pieces = entry.split(|byte| *byte == b'*');
+        patterns.entry(pieces.next().unwrap_or(entry)).or_default().push(pieces.map(Finder::new).collect());
     }
     let lengths: HashSet<usize> = patterns.keys().map(|start| start.len()).collect();
     let is_listed = |name: &[u8]| {
-        let splits = lengths.iter().filter_map(|length| name.split_at_checked(*length));
-        splits.into_iter().any(|(start, rest)| {
-            patterns.get(start).into_iter().flatten().any(|pattern| matches(pattern, rest))
-        })
+        let mut splits = lengths.iter().filter_map(|length| name.split_at_checked(*length));
+        splits
+            .any(|(start, rest)| patterns.get(start).into_iter().flatten().any(|pieces| follow(pieces, rest)))
     };
     for module in modules.iter_mut().filter(|module| module.wrapper.is_device_link()) {
         for registration in &mut module.registrations {
@@ -33,14 +34,9 @@ pub fn mark_unreferenced(image: &Image, modules: &mut [HostModule]) {
     }
 }
 
-/// `pattern` is empty or starts with `*`.
-fn matches(pattern: &[u8], mut text: &[u8]) -> bool {
-    if pattern.is_empty() {
-        return text.is_empty();
-    }
-    pattern.split(|byte| *byte == b'*').all(|piece| {
-        let found = memchr::memmem::find(text, piece);
-        text = found.and_then(|at| bytes::tail(text, (at + piece.len()) as u64)).unwrap_or_default();
-        found.is_some()
-    })
+/// Whether the pieces after each `*` are in `text`, in order. With none, nothing may be left.
+fn follow(pieces: &[Finder], text: &[u8]) -> bool {
+    let rest =
+        pieces.iter().try_fold(text, |text, piece| text.get(piece.find(text)? + piece.needle().len()..));
+    rest.is_some_and(|rest| rest.is_empty() || !pieces.is_empty())
 }

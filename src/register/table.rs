@@ -5,8 +5,8 @@
 
 use foldhash::HashSet;
 
-use super::{HostModule, Wrapper};
-use crate::host::{Image, Section};
+use super::{HostModule, Recovered, Wrapper};
+use crate::host::{Image, Role, Section};
 use crate::model::{Kind, Registration, Runtime};
 
 /// Field offsets.
@@ -21,24 +21,27 @@ struct Layout {
 const LLVM_19: Layout = Layout { size: 32, address: 0, name: 8, byte_count: 16, flags: 24 };
 const LLVM_20: Layout = Layout { size: 56, flags: 12, address: 16, name: 24, byte_count: 32 };
 
-pub fn add_entries<'a>(image: &Image<'a>, modules: &mut Vec<HostModule<'a>>) {
-    let tables = [("hip_offl", Some(Runtime::Hip)), ("cuda_off", Some(Runtime::Cuda)), ("llvm_off", None)];
-    let sections = tables
-        .iter()
-        .flat_map(|(name, runtime)| image.sections_named(name).map(|section| (section, *runtime)));
-    let all: Vec<_> = sections.flat_map(|(section, runtime)| entries(image, section, runtime)).collect();
+pub fn add_entries<'a>(image: &Image<'a>, Recovered { modules, unchecked }: &mut Recovered<'a>) {
+    let mut all = Vec::new();
+    for (section, runtime) in image.sections_for(Role::Entries) {
+        if let Err(address) = entries(image, section, runtime, &mut all) {
+            unchecked.push(format!("the name of the offload entry at {address:#x} is not in the file"));
+        }
+    }
     for runtime in [Runtime::Hip, Runtime::Cuda] {
         let mut listed: Vec<Registration> =
             all.iter().filter(|entry| entry.0 == runtime).map(|entry| entry.1.clone()).collect();
         if listed.is_empty() {
             continue;
         }
+        // A module from the classic driver can share templates with the table, but not all of it.
         let names: HashSet<&[u8]> = listed.iter().map(|entry| entry.name).collect();
-        let ours = || modules.iter().enumerate().filter(|(_, module)| module.wrapper.runtime == runtime);
-        let owner = ours()
-            .find(|(_, module)| module.registrations.iter().all(|entry| names.contains(entry.name)))
-            .map(|(index, _)| index);
-        let owner = owner.unwrap_or_else(|| {
+        let is_drawn_from_it = |module: &HostModule| {
+            module.wrapper.runtime == runtime
+                && module.registrations.iter().all(|entry| names.contains(entry.name))
+        };
+        let candidates = (0..modules.len()).rev().filter(|index| is_drawn_from_it(&modules[*index]));
+        let owner = candidates.max_by_key(|index| modules[*index].registrations.len()).unwrap_or_else(|| {
             modules.push(HostModule::new(Wrapper::absent(runtime)));
             modules.len() - 1
         });
@@ -48,13 +51,14 @@ pub fn add_entries<'a>(image: &Image<'a>, modules: &mut Vec<HostModule<'a>>) {
     }
 }
 
-/// `runtime` is given where the section's name tells it, as before LLVM 20.
+/// `runtime` is given where the section's name tells it, as before LLVM 20. The error is the
+/// address of an entry that cannot be read.
 fn entries<'a>(
     image: &Image<'a>,
     section: &Section,
     runtime: Option<Runtime>,
-) -> Vec<(Runtime, Registration<'a>)> {
-    let mut found = Vec::new();
+    found: &mut Vec<(Runtime, Registration<'a>)>,
+) -> Result<(), u64> {
     let mut at = 0;
     while at + LLVM_19.size <= section.bytes.len() {
         let base = section.address.wrapping_add(at as u64);
@@ -82,11 +86,10 @@ fn entries<'a>(
             3 => (Kind::Texture, None),
             _ => (Kind::Variable, Some(size)),
         };
-        // An unreadable name becomes an empty one, which no code object defines.
-        let name = image.string(field(layout.name, 8)).unwrap_or_default();
+        let name = image.string(field(layout.name, 8)).ok_or(base)?;
         let handle = field(layout.address, 8);
         let read_only = image.is_read_only(handle);
         found.push((runtime, Registration { read_only, ..Registration::new(kind, name, handle, size) }));
     }
-    found
+    Ok(())
 }

@@ -11,7 +11,7 @@ use super::aarch64::Aarch64;
 use super::calls::{self, Call, Signature};
 use super::machine::{Convention, Decoder, Flow, Machine, Registers, Value};
 use super::memory::{Memory, STACK_TOP};
-use super::wrapper::{Pointee, Wrapper};
+use super::wrapper::Wrapper;
 use super::{HostModule, x86};
 use crate::host::{Cpu, Image};
 use crate::model::Runtime;
@@ -165,6 +165,8 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
         self.machine.registers = frame.registers;
         if let Some(module) = self.module_in(0) {
             self.trace.modules[module].doubtful = true;
+            // With a handle and a name in hand, it may have been a registration itself.
+            self.argument(1).zip(self.argument(3)).is_none().then_some(())?;
         }
         self.machine.leave(self.convention);
         self.clobber();
@@ -202,6 +204,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
                     self.machine.registers.set(self.convention.arguments[0], Some(module));
                     return Ok(callback);
                 }
+                Some(Call::Unknown) => return Err("calls a registration function that is not known".into()),
                 Some(Call::Transparent) | None => {}
             }
             let Some(caller) = self.machine.leave(self.convention) else { return Ok(None) };
@@ -240,20 +243,14 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
         }
         let is_unnamed = |runtime: &Runtime| !self.runtime_is_named[*runtime as usize];
         if let Some(wrapper) = self.wrapper_in(0) {
-            return (is_unnamed(&wrapper.runtime) && !self.is_prelinked(wrapper)).then_some(Call::FatBinary);
+            return (is_unnamed(&wrapper.runtime)
+                && !calls::is_link_helper(&self.machine, self.convention, wrapper))
+            .then_some(Call::FatBinary);
         }
         let runtime = Some(self.trace.modules[self.module_in(0)?].wrapper.runtime).filter(is_unnamed)?;
         let known = self.callees.entry(target).or_default();
         *known = known.or_else(|| calls::by_arguments(&self.machine, self.convention, runtime));
         *known
-    }
-
-    /// Unoptimized, nvcc's link stub hands each relocatable wrapper to a helper of its own,
-    /// together with a string that starts with `def `.
-    fn is_prelinked(&self, wrapper: &Wrapper) -> bool {
-        let unit = self.argument(2).and_then(|address| self.image.string(address));
-        let holds = |section: &crate::host::Section| matches!(wrapper.pointee, Pointee::At(data) if data.wrapping_sub(section.address) < section.bytes.len() as u64);
-        unit.is_some_and(|unit| unit.starts_with(b"def ")) || self.image.sections_named("__nv_rel").any(holds)
     }
 
     /// A function that is handed a wrapper or a module is probably a helper.
@@ -311,6 +308,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             let parts =
                 slots.map_while(|slot| self.machine.memory.load(Some(slot), 8).filter(|part| *part != 0));
             module.prelinked = parts.collect();
+            module.prelinked.sort_unstable();
             self.allowed_steps = self.allowed_steps.saturating_sub(module.prelinked.len() as u64);
         }
         self.trace.modules.push(module);

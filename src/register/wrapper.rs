@@ -2,7 +2,7 @@
 //! pointer to the fat binary, and one more word.
 
 use crate::bytes;
-use crate::host::Image;
+use crate::host::{Image, Role, Section};
 use crate::model::Runtime;
 
 const SIZE: usize = 24;
@@ -28,7 +28,24 @@ pub enum Pointee {
     Import(u64),
 }
 
+impl Pointee {
+    pub fn address(self) -> Option<u64> {
+        if let Self::At(address) = self { Some(address) } else { None }
+    }
+}
+
 impl Wrapper {
+    /// Whether it holds CUDA code for a device link to use.
+    pub fn is_relocatable(&self, image: &Image) -> bool {
+        let holds = |section: &Section| {
+            self.pointee
+                .address()
+                .is_some_and(|data| data.wrapping_sub(section.address) < section.bytes.len() as u64)
+        };
+        self.runtime == Runtime::Cuda
+            && image.sections_for(Role::Relocatable).any(|(section, _)| holds(section))
+    }
+
     pub fn is_device_link(&self) -> bool {
         self.prelinked_list.is_some()
     }
@@ -58,24 +75,36 @@ impl Wrapper {
     }
 }
 
-/// The wrappers by address, and the places where one should be but is not.
-pub fn find(image: &Image) -> (Vec<Wrapper>, Vec<(Runtime, u64)>) {
+#[derive(Default)]
+pub struct Wrappers {
+    /// By address.
+    pub sound: Vec<Wrapper>,
+    /// The places in a wrapper section that hold something else.
+    pub broken: Vec<(Runtime, u64)>,
+}
+
+impl Wrappers {
+    /// Without a CPU's relocations its wrappers' pointers cannot be read, so there are none.
+    pub fn find(image: &Image) -> Self {
+        if image.cpu.is_some() { find(image) } else { Self::default() }
+    }
+}
+
+fn find(image: &Image) -> Wrappers {
     let (mut wrappers, mut broken) = (Vec::new(), Vec::new());
-    for (name, runtime) in [(".hipFatB", Runtime::Hip), (".nvFatBi", Runtime::Cuda)] {
-        for section in image.sections_named(name) {
-            let mut at = 0;
-            // Linkers and sanitizers pad between wrappers with zeros.
-            while let Some(padding) =
-                section.bytes.get(at..).and_then(|rest| rest.iter().position(|byte| *byte != 0))
-            {
-                at += padding / 8 * 8;
-                let address = section.address.wrapping_add(at as u64);
-                match Wrapper::parse(image, address, &section.bytes[at..]) {
-                    Some(wrapper) => wrappers.push(wrapper),
-                    None => broken.push((runtime, address)),
-                }
-                at += SIZE;
+    for (section, runtime) in image.sections_for(Role::Wrappers) {
+        let mut at = 0;
+        // Linkers and sanitizers pad between wrappers with zeros.
+        while let Some(padding) =
+            section.bytes.get(at..).and_then(|rest| rest.iter().position(|byte| *byte != 0))
+        {
+            at += padding / 8 * 8;
+            let address = section.address.wrapping_add(at as u64);
+            match Wrapper::parse(image, address, &section.bytes[at..]) {
+                Some(wrapper) => wrappers.push(wrapper),
+                None => broken.extend(runtime.map(|runtime| (runtime, address))),
             }
+            at += SIZE;
         }
     }
     if wrappers.is_empty()
@@ -85,7 +114,7 @@ pub fn find(image: &Image) -> (Vec<Wrapper>, Vec<(Runtime, u64)>) {
         wrappers = search(image);
     }
     wrappers.sort_by_key(|wrapper| wrapper.address);
-    (wrappers, broken)
+    Wrappers { sound: wrappers, broken }
 }
 
 /// For a file whose sections have lost their names.

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use crate::gpu::Target;
 use crate::input::Origin;
+pub use crate::model::Location;
 use crate::model::{Binary, Runtime};
 use crate::name;
 use crate::rules::{Cause, Rule};
@@ -192,14 +193,4 @@ impl Symbol {
     pub(crate) fn name_on_device(&self) -> &str {
         self.device_name.as_deref().unwrap_or(&self.name)
     }
-}
-
-/// A place in a source file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Location {
-    /// As the compiler recorded it.
-    pub file: String,
-    /// Counted from 1.
-    pub line: u64,
 }

@@ -130,8 +130,7 @@ fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
     let lanes = |set: &Set| {
         let (_, object) = view.objects(set).next()?;
         let stated = object.kernels.first().map(|kernel| kernel.wave_size).filter(|lanes| *lanes != 0);
-        // Bitcode does not say. The default is 32 from gfx1010 on.
-        Some(stated.unwrap_or(if object.target.as_str().starts_with("gfx1") { 32 } else { 64 }))
+        Some(stated.unwrap_or(object.target.default_wave_size()))
     };
     let device_lanes = lanes(&twin.stray.on).filter(|_| view.module.runtime == Runtime::Hip)?;
     let host_lanes = lanes(&miss.having).unwrap_or(64);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::view::{Set, View};
-use crate::model::{NameId, Registration};
+use crate::model::{MANAGED_DATA, NameId, Registration};
 use crate::{name, text};
 
 /// A registered name that some code object lacks.
@@ -79,7 +79,7 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
         let on = found.exported.or(&found.local);
         let name = text::lossy(view.module.device.names.get(id as NameId));
         if !on.is_empty()
-            && !name.ends_with(".managed")
+            && !name.as_bytes().ends_with(MANAGED_DATA)
             && let Some(position) = positions.get(&name::family(&name))
         {
             let solid = if !found.empty.is_empty() && name::is_template(&name) {

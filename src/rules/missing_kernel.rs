@@ -8,8 +8,7 @@ use super::lookup::{self, Miss, Stray, Wanted};
 use super::observation::{Group, Observation, Wording};
 use super::view::{Set, View};
 use super::{Cause, Rule, cause, twins};
-use crate::model::{Binary, Runtime};
-use crate::report::Symbol;
+use crate::model::Runtime;
 use crate::{name, text};
 
 static MISSING: Wording =
@@ -22,11 +21,6 @@ static PARTIAL: Wording = Wording {
     at_run_time: |group| {
         format!("nothing, unless the host launches one on such a GPU; that {}", failure(group))
     },
-};
-
-static UNREGISTERED: Wording = Wording {
-    headline: |group| format!("the host can launch {} that no GPU has code for", group.counted("kernel")),
-    at_run_time: |_| "the launch fails with \"invalid device function\"".into(),
 };
 
 fn headline(group: &Group) -> String {
@@ -50,34 +44,19 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
     add_siblings(view, &mut found[start..]);
 }
 
-/// nvcc leaves no registration behind for a kernel that every device pass missed.
-pub fn check_unregistered(binary: &Binary, found: &mut Vec<Observation>) {
-    let Some(module) = binary.modules.iter().position(|module| module.runtime == Runtime::Cuda) else {
-        return;
-    };
-    for wrapper in &binary.unregistered_launches {
-        let detail = Some("this is its launch code; the kernel was never compiled or registered".into());
-        let targets = binary.modules[module].device.targets().into();
-        let symbol =
-            Symbol { name: text::lossy(wrapper).into(), targets, module, detail, ..Symbol::default() };
-        found.push(cause::with_cause(
-            Observation::of_name(Rule::MissingKernel, &UNREGISTERED, Runtime::Cuda, symbol),
-            Cause::Absent,
-        ));
-    }
-}
-
 /// `misses` share a family and the targets that have them.
 fn judge(view: &View, misses: &[&Miss], strays: &[Stray], found: &mut Vec<Observation>) {
     let (having, lacking) = (&misses[0].having, &misses[0].lacking);
+    // A code object that could not be read may be the one that has them.
+    let is_nowhere =
+        having.is_empty() && view.module.device.objects.iter().all(|object| object.format.is_some());
     let stands_in = |stray: &&Stray| stray.on.and(having).is_empty() && !stray.solid.and(lacking).is_empty();
-    let candidates: Vec<&Stray> =
-        strays.iter().filter(|stray| having.is_empty() || stands_in(stray)).collect();
+    let candidates: Vec<&Stray> = strays.iter().filter(|stray| is_nowhere || stands_in(stray)).collect();
     let replaced = candidates.iter().fold(Set::default(), |all, stray| all.or(&stray.solid)).and(lacking);
     let names: Vec<&str> = misses.iter().map(|miss| &*miss.name).collect();
     for (miss, twin) in misses.iter().zip(twins::pair(&names, &candidates)) {
         let faulty = match &twin {
-            _ if having.is_empty() => lacking.clone(),
+            _ if is_nowhere => lacking.clone(),
             Some(_) => replaced.clone(),
             None => miss.hiding.and(lacking),
         };

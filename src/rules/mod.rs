@@ -15,6 +15,7 @@ mod observation;
 mod runtime_too_old;
 mod twins;
 mod uneven_targets;
+mod unregistered_launch;
 mod variable_size;
 mod view;
 
@@ -45,7 +46,7 @@ pub fn apply(binary: &Binary, options: &Options, notes: &mut Vec<String>) -> Vec
     let mut found: Vec<Observation> =
         binary.modules.par_iter().enumerate().flat_map_iter(each_module).collect();
     cause::point_at_neighbours(binary, &mut found);
-    missing_kernel::check_unregistered(binary, &mut found);
+    unregistered_launch::check(binary, &mut found);
     name_collision::check(binary, &mut found);
     handle_mismatch::check(binary, &mut found);
     missing_target::check(binary, options, &mut found, notes);

@@ -11,16 +11,19 @@ use crate::model::{Binary, Registration};
 use crate::report::Symbol;
 use crate::{name, text};
 
-static WORDING: Wording = Wording {
+static ONE_NAME: Wording = Wording {
+    headline: |group| format!("the host registers {} for two different things", group.counted("name")),
+    at_run_time: |_| {
+        "no error for kernels: one runs in place of the other. Variables share their data".into()
+    },
+};
+
+static ONE_HANDLE: Wording = Wording {
     headline: |group| {
-        format!(
-            "{} {} no kernel or variable of its own",
-            group.counted("registered name"),
-            text::agreeing(group.symbols.len(), "has", "have")
-        )
+        format!("the host registers {} for a handle that already has another", group.counted("name"))
     },
     at_run_time: |_| {
-        "no error for kernels: one runs in place of the other. Variables share their data, or abort at start-up".into()
+        "for a kernel no error, and the first name's code runs; for a variable, an abort at start-up".into()
     },
 };
 
@@ -46,13 +49,14 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
             let namesake = *by_name.entry(registration.name).or_insert(registration);
             let owner = *by_handle.entry(registration.handle).or_insert(registration);
             let identity = |one: &Registration| name::identity(&text::lossy(one.name));
-            let (detail, notes) = if namesake.handle != registration.handle {
+            let (detail, wording, notes) = if namesake.handle != registration.handle {
                 (
                     format!(
                         "the handles {} and {} are both registered under it",
                         handle(namesake),
                         handle(registration)
                     ),
+                    &ONE_NAME,
                     SHARED_NAME,
                 )
             } else if owner.name != registration.name && identity(owner) != identity(registration) {
@@ -61,6 +65,7 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
                         "its handle is already registered as {}",
                         name::shorten(&name::readable(&text::lossy(owner.name)), 72)
                     ),
+                    &ONE_HANDLE,
                     SHARED_HANDLE,
                 )
             } else {
@@ -73,7 +78,7 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
                     ..observation::symbol(index, registration, targets.clone())
                 };
                 found.push(
-                    Observation::of_name(Rule::NameCollision, &WORDING, module.runtime, symbol)
+                    Observation::of_name(Rule::NameCollision, wording, module.runtime, symbol)
                         .with_notes(notes),
                 );
             }

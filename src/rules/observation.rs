@@ -85,8 +85,12 @@ impl Observation {
     }
 
     fn key(&self) -> impl Ord + '_ {
-        let fixed = if let Words::Fixed(message) = &self.words { message.as_str() } else { "" };
-        (self.severity, self.rule, &self.template, self.cause, &self.targets, fixed)
+        let (fixed, wording) = match &self.words {
+            Words::Fixed(message) => (message.as_str(), None),
+            // Each wording of a rule is a static of its own, and their order is fixed at the link.
+            Words::Counted(wording, runtime) => ("", Some((std::ptr::from_ref(*wording).addr(), *runtime))),
+        };
+        (self.severity, self.rule, &self.template, self.cause, &self.targets, fixed, wording)
     }
 }
 

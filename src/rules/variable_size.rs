@@ -3,7 +3,7 @@
 use super::Rule;
 use super::observation::{Observation, Wording};
 use super::view::{Set, View};
-use crate::model::Kind;
+use crate::model::{Kind, MANAGED_DATA};
 use crate::report::Symbol;
 use crate::text;
 
@@ -37,7 +37,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
     });
     for (registration, id) in &view.registrations {
         let data = match registration.kind {
-            Kind::Managed => view.module.device.names.find(&[registration.name, b".managed"].concat()),
+            Kind::Managed => view.module.device.names.find(&[registration.name, MANAGED_DATA].concat()),
             _ => *id,
         };
         let Some((host, data)) = registration.size.zip(data) else { continue };

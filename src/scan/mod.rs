@@ -1,12 +1,11 @@
 //! From paths to facts: walks the input, reads each binary, and hands it to a command.
 
 mod binary;
+mod locate;
 mod split;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
@@ -17,6 +16,7 @@ use crate::fatbin::{Entry, Stored};
 use crate::inflate::Inflater;
 use crate::input::{self, Contents, Format, Origin, Visitor};
 use crate::model::Binary;
+pub use crate::options::Detail;
 use crate::options::Options;
 use binary::{Outcome, Reading};
 
@@ -24,14 +24,6 @@ use binary::{Outcome, Reading};
 pub enum Input<'i> {
     Paths(&'i [&'i Path]),
     Bytes { name: &'i str, bytes: &'i [u8] },
-}
-
-/// How much to read beyond the registrations and the device code.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Detail {
-    Names,
-    HostSymbols,
-    HostTypes,
 }
 
 /// A binary with GPU code, while its bytes are at hand.
@@ -61,20 +53,18 @@ impl Scanned<'_, '_> {
     }
 }
 
-/// Both lists are sorted by path.
+/// The first two lists are sorted by path.
 pub struct Scan<T> {
     pub results: Vec<(Origin, T)>,
     pub failures: Vec<(Origin, String)>,
-    pub without_gpu_code: usize,
-    /// The ones among those that the caller named.
-    pub named_without_gpu_code: Vec<Origin>,
+    pub without_gpu_code: Vec<Origin>,
 }
 
 impl<T> Scan<T> {
     pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Scan<U> {
-        let Self { results, failures, without_gpu_code, named_without_gpu_code } = self;
+        let Self { results, failures, without_gpu_code } = self;
         let results = results.into_iter().map(|(origin, result)| (origin, change(result))).collect();
-        Scan { results, failures, without_gpu_code, named_without_gpu_code }
+        Scan { results, failures, without_gpu_code }
     }
 }
 
@@ -91,8 +81,7 @@ pub fn scan<T: Send>(
         each: &each,
         results: Pile::default(),
         failures: Pile::default(),
-        named_without_gpu_code: Pile::default(),
-        without_gpu_code: AtomicUsize::new(0),
+        without_gpu_code: Pile::default(),
         split_binaries: Pile::default(),
         archives: Pile::default(),
     };
@@ -107,12 +96,7 @@ pub fn scan<T: Send>(
     // A static library can hold two members of one name; their order must not depend on threads.
     let mut results = scanner.results.take();
     results.sort_by(|one, other| (&one.0.path, one.0.position).cmp(&(&other.0.path, other.0.position)));
-    Scan {
-        results,
-        failures,
-        without_gpu_code: scanner.without_gpu_code.into_inner(),
-        named_without_gpu_code: scanner.named_without_gpu_code.take(),
-    }
+    Scan { results, failures, without_gpu_code: scanner.without_gpu_code.take() }
 }
 
 /// Reads one host file on the calling thread, for a benchmark of what comes after.
@@ -139,6 +123,10 @@ impl<T> Pile<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(item);
     }
 
+    fn retain(&self, keep: impl FnMut(&T) -> bool) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(keep);
+    }
+
     fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
@@ -151,8 +139,7 @@ struct Scanner<'s, T> {
     each: &'s (dyn Fn(&Scanned) -> T + Sync),
     results: Pile<(Origin, T)>,
     failures: Pile<(Origin, String)>,
-    named_without_gpu_code: Pile<Origin>,
-    without_gpu_code: AtomicUsize,
+    without_gpu_code: Pile<Origin>,
     /// These two wait for the end of the walk, since their other halves may be in any input.
     split_binaries: Pile<(Origin, Contents<'static>, Vec<Marker>)>,
     archives: Pile<(Origin, Contents<'static>)>,
@@ -165,21 +152,29 @@ impl<T: Send> Visitor for Scanner<'_, T> {
             match format {
                 Format::Kpack => self.archives.push((origin.clone(), contents.keep()?)),
                 Format::Device => self.deliver(reading.device_code()),
-                _ => match reading.host(library, None)? {
+                _ => match if format == Format::Bitcode {
+                    reading.host_bitcode().map(|()| Outcome::NoGpuCode)
+                } else {
+                    reading.host(library, None)
+                }? {
                     Outcome::Read(scanned) => self.deliver(*scanned),
                     Outcome::Split(markers) => {
                         self.split_binaries.push((origin.clone(), contents.keep()?, markers))
                     }
-                    Outcome::NoGpuCode => {
-                        self.without_gpu_code.fetch_add(1, Relaxed);
-                        if origin.named {
-                            self.named_without_gpu_code.push(origin.clone());
-                        }
-                    }
+                    Outcome::NoGpuCode => self.without_gpu_code.push(origin.clone()),
                 },
             }
             Ok(())
         });
+    }
+
+    fn forget(&self, package: &Origin) {
+        let is_outside = |origin: &Origin| !origin.is_within(package);
+        self.results.retain(|(origin, _)| is_outside(origin));
+        self.failures.retain(|(origin, _)| is_outside(origin));
+        self.without_gpu_code.retain(is_outside);
+        self.split_binaries.retain(|(origin, ..)| is_outside(origin));
+        self.archives.retain(|(origin, _)| is_outside(origin));
     }
 
     fn failure(&self, origin: &Origin, error: anyhow::Error) {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, anyhow};
 
-use super::binary::Located;
+use super::locate::Located;
 use crate::fatbin::Stored;
 use crate::fatbin::kpack::{Archive, Marker};
 use crate::gpu::Target;
@@ -182,7 +182,7 @@ impl<'a> Opened<'a> {
     pub fn module(&self, index: u32) -> Located<'a> {
         let key = self.marker.key(index);
         let (mut entries, mut defects, mut errors, mut decided) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+            (Vec::new(), Vec::new(), Vec::new(), foldhash::HashSet::default());
         for (candidate, archive) in &self.archives {
             let archive = match archive {
                 Ok(archive) => archive,
@@ -196,10 +196,9 @@ impl<'a> Opened<'a> {
                 candidate.target.as_ref().is_none_or(|named| named.processor() == target.processor())
             };
             for target in archive.targets.iter().filter(is_opened_for) {
-                if decided.contains(&target) {
+                if !decided.insert(target) {
                     continue;
                 }
-                decided.push(target);
                 match archive.modules.get(&key).into_iter().flatten().find(|entry| entry.target == *target) {
                     Some(entry) => entries.push(entry.clone()),
                     None => defects.push(Defect::new(

@@ -2,8 +2,8 @@
 
 use crate::run::Sandbox;
 use crate::support::containers::{self, every_kind};
-use crate::support::fixture;
-use crate::{check, said};
+use crate::support::{find, fixture, patched};
+use crate::{assert_says, check, said};
 
 #[test]
 fn every_container_gives_the_findings_of_the_bare_file() {
@@ -25,6 +25,38 @@ fn a_container_that_is_cut_short_never_passes() {
             assert_eq!(check(&bytes[..length]).exit_code(), 2, "{kind} cut to {length} of {}", bytes.len());
         }
     }
+}
+
+#[test]
+fn compressed_streams_that_follow_each_other_are_one_file() {
+    let archive = containers::tar(&[("a.so", &fixture("wave.so"))]);
+    for codec in ["gz", "xz", "zst", "bz2"] {
+        let pieces: Vec<u8> =
+            archive.chunks(5000).flat_map(|piece| containers::compress(codec, piece)).collect();
+        assert_eq!(said(&check(&pieces)), said(&check(&archive)), "{codec}");
+    }
+}
+
+#[test]
+fn damage_that_hides_a_member_never_passes() {
+    let library = fixture("wave.so");
+    let archive = containers::tar(&[("README", b"text"), ("a.so", &library)]);
+    assert_says(&patched(&archive, 1024, &[0; 512]), 2, "data follows an empty header");
+    assert_says(
+        &containers::zip(&[("metadata.json", b"{}"), ("info-a.tar.zst", b"?"), ("pkg-a.tar.zst", b"?")]),
+        2,
+        "its payload is damaged",
+    );
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    writer
+        .start_file(
+            "a.so",
+            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+        )
+        .unwrap();
+    std::io::Write::write_all(&mut writer, &library).unwrap();
+    let stored = writer.finish().unwrap().into_inner();
+    assert_says(&patched(&stored, find(&stored, b"\x7fELF"), b"?"), 2, "cannot unpack it");
 }
 
 #[test]

@@ -99,3 +99,34 @@ fn a_linked_image_with_bitcode_skipped_the_device_link() {
         "unlinked-device-code: the fat binary holds LLVM bitcode",
     );
 }
+
+#[test]
+fn every_bundle_of_a_file_is_read() {
+    let sound = synthetic::sound(&["k"], &["gfx90a"]).fat_binary;
+    for first in [fat::compressed(&sound, 1, 0), fat::compressed(&sound, 1, 1), sound.clone()] {
+        assert_eq!(check(&[&first[..], &[0; 9], &sound, b"a signature"].concat()).files[0].modules, 2);
+        assert_says(&[&first[..], &sound[1..], &sound].concat(), 1, "no known magic");
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_neither_a_pass_nor_a_false_error() {
+    let object =
+        synthetic::host(&[synthetic::module(&["k"], &[("gfx90a", &["k"]), ("gfx1030", &["other"])])]);
+    for unread in [
+        patched(&object, find(&object, b"hipv4"), b"hipv9"),
+        patched(&object, find(&object, b"\x7fELF\x02\x01\x01@") + 8, &[0]),
+    ] {
+        assert_says(&unread, 2, "partial-kernel");
+    }
+    assert_says(
+        &patched(&object, find(&object, b"RegisterFunction"), b"RegisterNovelty"),
+        2,
+        "registration function that is not known",
+    );
+    assert_says(b"BC\xc0\xde ... __hipRegisterFatBinary", 2, "link-time optimization");
+    assert_says(b"BC\xc0\xde ... main", 0, "");
+    for foreign in ["styles-rdc-new-driver.o", "styles-no-section-headers.so"] {
+        assert_says(&patched(&fixture(foreign), 18, &[243, 0]), 2, "is not supported");
+    }
+}

@@ -74,3 +74,17 @@ fn comparing_mutated_names_is_symmetric() {
         assert_eq!(compare_names(&other, &other), Verdict::Same);
     }
 }
+
+#[test]
+fn the_deepest_names_fit_the_stack_of_an_ordinary_thread() {
+    for depth in [150, 300, 1000, 5000] {
+        let names = [
+            format!("_Z1f{}i{}", "1AI".repeat(depth), "E".repeat(depth)),
+            format!("_Z1f{}i", "P".repeat(depth)),
+            format!("?f@@YAX{}H@Z", "PEA".repeat(depth)),
+        ];
+        for name in names {
+            assert_ne!(compare_names(&name, "_Z1fv"), Verdict::Same);
+        }
+    }
+}

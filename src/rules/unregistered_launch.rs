@@ -1,0 +1,63 @@
+//! `missing-kernel` for kernels that nvcc's host code can launch but that nothing registers.
+//!
+//! nvcc takes its list of registrations from a device pass. For a template instantiation that only
+//! the host pass sees it registers nothing, and the launch wrapper that it leaves launches a null
+//! kernel. Only the wrappers' symbols show this, so they must not be inlined or stripped.
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::observation::{Observation, Wording};
+use super::{Cause, Rule, cause};
+use crate::model::{Binary, Runtime};
+use crate::name::{self, Entity};
+use crate::report::Symbol;
+use crate::text;
+
+static WORDING: Wording = Wording {
+    headline: |group| format!("the host can launch {} that no GPU has code for", group.counted("kernel")),
+    at_run_time: |_| "the launch fails with \"invalid device function\"".into(),
+};
+
+pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
+    let Some(module) = binary.modules.iter().position(|module| module.runtime == Runtime::Cuda) else {
+        return;
+    };
+    if binary.launch_wrappers.is_empty() || !binary.unchecked.is_empty() {
+        return;
+    }
+    for wrapper in unregistered(binary) {
+        let detail = Some("this is its launch code; the kernel was never compiled or registered".into());
+        let targets = binary.modules[module].device.targets().into();
+        let symbol =
+            Symbol { name: text::lossy(wrapper).into(), targets, module, detail, ..Symbol::default() };
+        found.push(cause::with_cause(
+            Observation::of_name(Rule::MissingKernel, &WORDING, Runtime::Cuda, symbol),
+            Cause::Absent,
+        ));
+    }
+}
+
+fn unregistered<'a>(binary: &Binary<'a>) -> Vec<&'a [u8]> {
+    let instantiation = |name: &[u8]| Entity::parse(&text::lossy(name)).map(|entity| entity.path_key());
+    let kernels: Vec<_> = binary
+        .modules
+        .iter()
+        .flat_map(|module| &module.registrations)
+        .filter(|one| one.is_kernel())
+        .collect();
+    let keys: Vec<Option<String>> =
+        kernels.par_iter().map(|kernel| instantiation(kernel.host_symbol()?)).collect();
+    // A kernel whose host name cannot be read may be the one behind any wrapper of its family.
+    let unreadable = kernels.iter().zip(&keys).filter(|(_, key)| key.is_none());
+    let doubtful: HashSet<String> =
+        unreadable.map(|(kernel, _)| name::family(&text::lossy(kernel.name))).collect();
+    let registered: HashSet<String> = keys.into_iter().flatten().collect();
+    let is_unregistered = |wrapper: &&[u8]| {
+        let name = text::lossy(wrapper);
+        name::is_template(&name)
+            && !doubtful.contains(&name::family(&name))
+            && instantiation(wrapper).is_some_and(|key| !registered.contains(&key))
+    };
+    binary.launch_wrappers.par_iter().copied().filter(is_unregistered).collect()
+}
