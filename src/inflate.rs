@@ -112,7 +112,7 @@ impl Inflater {
             Refusal(format!("no memory to inflate {}: {error}", text::byte_size(size as u64)))
         })?;
         #[cfg(target_os = "linux")]
-        if size >= HUGE_PAGE / 2 {
+        if size >= HUGE_PAGE / 8 {
             // Only a hint: without huge pages the same work is slower.
             let _ = buffer.advise(memmap2::Advice::HugePage);
         }

@@ -130,7 +130,7 @@ fn parse_size(typed: &str) -> Result<u64, String> {
         .iter()
         .position(|known| *known == unit.trim_end_matches('b').trim_end_matches('i'));
     let size = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).zip(power);
-    size.map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64)
+    size.map(|(number, power)| (number * (1u64 << (10 * power)) as f64) as u64)
         .ok_or_else(|| "expected a size such as 500M or 64G".into())
 }
 

@@ -14,7 +14,6 @@ mod symbols;
 mod uris;
 pub mod why;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -26,24 +25,35 @@ use output::Terminal;
 /// The exit code when something could not be checked, or the call was wrong.
 const TROUBLE: u8 = 2;
 /// The demanglers recurse once for each level of a name.
-const STACK_SIZE: usize = 16 << 20;
+const STACK_SIZE: usize = 8 << 20;
 
 pub fn main() -> ExitCode {
+    // Windows gives the first thread 1 MiB of stack, where Unix gives it 8.
+    if cfg!(windows)
+        && let Ok(thread) = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(start)
+    {
+        return thread.join().unwrap_or(TROUBLE.into());
+    }
+    start()
+}
+
+fn start() -> ExitCode {
     let arguments = Arguments::from_environment();
     let terminal = Terminal::new(&arguments.common);
     ExitCode::from(run(arguments, &terminal).unwrap_or_else(|error| {
         let mut page = terminal.error_page();
         page.styled(&[(ERROR, "error"), (PLAIN, &format!(": {error:#}"))]);
-        // With standard error closed there is nobody left to tell.
-        let _ = anstream::AutoStream::always(io::stderr()).write_all(page.text.as_bytes());
+        terminal.print_aside(&page);
         TROUBLE
     }))
 }
 
 fn run(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
     let jobs = arguments.common.jobs.unwrap_or(0).into();
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_SIZE).build();
-    pool.context("cannot start threads; try fewer with --jobs")?.install(|| match arguments.command {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_SIZE);
+    // One thread less to start and wake is a twentieth of a small check.
+    pool.use_current_thread().build_global().context("cannot start threads; try fewer with --jobs")?;
+    match arguments.command {
         Command::Check(command) => command.run(terminal),
         Command::Why(command) => command.run(terminal),
         Command::List(command) => command.run(terminal),
@@ -52,5 +62,5 @@ fn run(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
         Command::Demangle(command) => command.run(terminal),
         Command::Explain(command) => command.run(terminal),
         Command::Generate(command) => command.run(terminal),
-    })
+    }
 }

@@ -1,17 +1,17 @@
-//! A spinner on standard error, for work that lasts over a second.
+//! A line of progress on standard error, for work that lasts over a second.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use indicatif::ProgressBar;
-
 use super::output::Terminal;
 use crate::options::{Options, Progress};
 use crate::report::text::Verbosity;
 use crate::text;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 pub fn during<T>(terminal: &Terminal, options: &Options, work: impl FnOnce() -> T) -> T {
     if terminal.verbosity == Verbosity::Quiet || !io::stderr().is_terminal() {
@@ -21,17 +21,22 @@ pub fn during<T>(terminal: &Terminal, options: &Options, work: impl FnOnce() -> 
     thread::scope(|scope| {
         // Without the thread the work is only less talkative.
         let _ = thread::Builder::new().spawn_scoped(scope, move || {
-            let (mut spinner, mut pause) = (None, Duration::from_secs(1));
+            let mut pause = FIRST_PAUSE;
             while finished.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                spinner.get_or_insert_with(ProgressBar::new_spinner).set_message(message(&options.progress));
-                spinner.iter().for_each(ProgressBar::tick);
+                redraw(&message(&options.progress));
                 pause = Duration::from_millis(100);
             }
-            spinner.iter().for_each(ProgressBar::finish_and_clear);
+            if pause != FIRST_PAUSE {
+                redraw("");
+            }
         });
         let _running = running;
         work()
     })
+}
+
+fn redraw(line: &str) {
+    let _ = write!(io::stderr(), "\r{line:48}\r");
 }
 
 fn message(progress: &Progress) -> String {

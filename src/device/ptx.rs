@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use memchr::memmem;
 
 use super::Reader;
+use crate::bytes;
 use crate::model::{Argument, CodeFormat, CodeObject, Kernel, Variable};
-use crate::{bytes, text};
 
 pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
     ensure!(bytes::contains(data, b".version"), "it is listed as PTX but has no .version directive");
@@ -19,51 +19,73 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         }
         let end = memchr::memchr3(b';', b'{', b'=', rest).unwrap_or(rest.len());
         done = start + end;
-        declaration(reader, &text::lossy(&rest[..end]), object);
+        declaration(reader, &rest[..end], object);
     }
     Ok(CodeFormat::Ptx)
 }
 
-fn declaration(reader: &mut Reader, text: &str, object: &mut CodeObject) -> Option<()> {
-    let is_extern = text.starts_with(".extern");
-    let directives = || text.split_ascii_whitespace().take_while(|word| word.starts_with('.'));
-    if directives().any(|word| word == ".entry") && !is_extern {
-        let (_, rest) = text.split_once(".entry")?;
-        let (name, parameters) = rest.split_once('(').unwrap_or((rest, ")"));
-        let parameters =
-            parameters.split_once(')')?.0.split(',').filter(|parameter| !parameter.trim().is_empty());
-        let sizes = parameters
-            .map(|parameter| Some(Argument { offset: None, size: sized(parameter)?.1?.try_into().ok()? }));
-        let layout =
-            sizes.collect::<Option<Vec<Argument>>>().map(|arguments| reader.code.layouts.intern(&arguments));
-        let name = reader.code.names.intern(name.split_ascii_whitespace().next()?.as_bytes());
+fn declaration(reader: &mut Reader, text: &[u8], object: &mut CodeObject) -> Option<()> {
+    let is_extern = text.starts_with(b".extern");
+    let has = |directive: &[u8]| {
+        words(text).take_while(|word| word.starts_with(b".")).any(|word| word == directive)
+    };
+    if has(b".entry") && !is_extern {
+        let (head, parameters) = split_at(text, b'(');
+        let mut list = split_at(parameters, b')').0.trim_ascii();
+        let mut arguments = Some(Vec::new());
+        while !list.is_empty() {
+            let (parameter, rest) = split_at(list, b',');
+            let size = sized(parameter).and_then(|(_, size)| size?.try_into().ok());
+            arguments = arguments.filter(|_| size.is_some());
+            arguments
+                .iter_mut()
+                .for_each(|known| known.extend(size.map(|size| Argument { offset: None, size })));
+            list = rest;
+        }
+        let name = reader.code.names.intern(words(head).find(|word| !word.starts_with(b"."))?);
+        let layout = arguments.map(|arguments| reader.code.layouts.intern(&arguments));
         object.kernels.push(Kernel { name, layout, ..Kernel::default() });
-    } else if directives().any(|word| word == ".global" || word == ".const") {
+    } else if has(b".global") || has(b".const") {
         let (name, size) = sized(text)?;
-        let name = reader.code.names.intern(name.as_bytes());
+        let name = reader.code.names.intern(name);
         object.variables.push(Variable { name, size: size.filter(|_| !is_extern), local: false });
     }
     Some(())
 }
 
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// What is before the first `divider`, and what is after it.
+fn split_at(text: &[u8], divider: u8) -> (&[u8], &[u8]) {
+    memchr::memchr(divider, text).map_or((text, &[]), |at| (&text[..at], &text[at + 1..]))
+}
+
+fn number(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
 /// The name and size in `.align 4 .v2 .f32 name[3][2]`.
-fn sized(declaration: &str) -> Option<(&str, Option<u64>)> {
-    let (front, dimensions) = declaration.split_once('[').unwrap_or((declaration, ""));
-    let mut words = front.split_ascii_whitespace();
-    let name = words.next_back()?;
+fn sized(declaration: &[u8]) -> Option<(&[u8], Option<u64>)> {
+    let (front, dimensions) = split_at(declaration, b'[');
+    let front = front.trim_ascii_end();
+    // Names are long, so the search for the last word's start is left to memchr.
+    let (directives, name) = front.split_at(memchr::memrchr2(b' ', b'\t', front)? + 1);
     let (mut element, mut count) = (None, Some(1));
-    for word in words {
-        match word.split_at_checked(2) {
-            Some((".v", lanes)) => count = lanes.parse().ok().or(count),
-            Some((".b" | ".u" | ".s" | ".f", bits)) => {
-                element = bits.parse::<u64>().ok().map(|bits| bits / 8).or(element)
+    for word in words(directives) {
+        match word {
+            [b'.', b'v', lanes @ ..] => count = number(lanes).or(count),
+            [b'.', b'b' | b'u' | b's' | b'f', bits @ ..] => {
+                element = number(bits).map(|bits| bits / 8).or(element)
             }
             _ => {}
         }
     }
-    for dimension in dimensions.split_terminator('[') {
-        let length = dimension.trim().trim_end_matches(']').parse().ok();
-        count = count.zip(length).and_then(|(count, length): (u64, u64)| count.checked_mul(length));
+    for dimension in dimensions.split(|byte| *byte == b'[').filter(|_| !dimensions.is_empty()) {
+        count = count
+            .zip(number(split_at(dimension, b']').0))
+            .and_then(|(count, length)| count.checked_mul(length));
     }
     Some((name, element.zip(count).and_then(|(element, count)| element.checked_mul(count))))
 }

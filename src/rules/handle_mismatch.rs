@@ -50,5 +50,11 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
 fn is_another_entity(registration: &Registration) -> bool {
     let HostSymbols::Others(symbols) = &registration.host_symbols else { return false };
     let registered = text::lossy(registration.name);
-    symbols.iter().all(|symbol| name::compare(&text::lossy(symbol), &registered) == Verdict::Different)
+    // A variable has nothing but its qualified name, which is cheap to compare.
+    let own_name =
+        (!registration.is_kernel() && !name::is_template(&registered)).then(|| name::family(&registered));
+    symbols.iter().map(|symbol| text::lossy(symbol)).all(|symbol| {
+        own_name.as_ref().is_none_or(|own| *own != name::family(&symbol))
+            && name::compare(&symbol, &registered) == Verdict::Different
+    })
 }
