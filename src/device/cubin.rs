@@ -1,7 +1,6 @@
 //! NVIDIA's cubins. Unlike HIP's loader, the driver finds local symbols too.
 
 use anyhow::{Context, Result, ensure};
-use foldhash::HashMap;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{SectionHeader, Sym};
@@ -32,6 +31,25 @@ pub fn target(data: &[u8]) -> Option<Target> {
     Some(Target::new(&format!("sm_{}{}", number(data)?, if exact { "a" } else { "" })))
 }
 
+/// Positions among the kernels, by the number of a symbol or section.
+struct Kernels(Vec<Option<u32>>);
+
+impl Kernels {
+    fn new(numbers: usize) -> Self {
+        Self(vec![None; numbers])
+    }
+
+    fn insert(&mut self, number: usize, position: usize) {
+        if let Some(slot) = self.0.get_mut(number) {
+            *slot = position.try_into().ok();
+        }
+    }
+
+    fn get(&self, number: u32) -> Option<usize> {
+        self.0.get(number as usize).copied()?.map(|position| position as usize)
+    }
+}
+
 pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
     let file = DeviceElf::parse(data)?;
     file.check_extent()?;
@@ -45,13 +63,14 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         );
     }
     // Attributes name a kernel by its symbol or by its code section.
-    let (mut by_symbol, mut by_section) = (HashMap::default(), HashMap::default());
+    let (mut by_symbol, mut by_section) =
+        (Kernels::new(file.symbols.len()), Kernels::new(file.sections.len()));
     for (index, symbol) in file.symbols.enumerate() {
         let size = symbol.st_size(LE);
         match symbol.st_type() {
             elf::STT_FUNC if symbol.st_other().0 & ENTRY != 0 && !symbol.is_undefined(LE) => {
-                by_symbol.insert(index.0 as u32, object.kernels.len());
-                by_section.insert(u32::from(symbol.st_shndx(LE).0), object.kernels.len());
+                by_symbol.insert(index.0, object.kernels.len());
+                by_section.insert(symbol.st_shndx(LE).0.into(), object.kernels.len());
                 let name = reader.code.names.intern(file.name(symbol)?);
                 object.kernels.push(Kernel {
                     name,
@@ -77,7 +96,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         attributes(section.data(LE, data)?, |attribute, value| {
             let word = |index: u64| bytes::u32_at(value, 4 * index);
             let kernel =
-                word(0).and_then(|symbol| by_symbol.get(&symbol)).map(|index| &mut object.kernels[*index]);
+                word(0).and_then(|symbol| by_symbol.get(symbol)).map(|index| &mut object.kernels[index]);
             match (attribute, kernel) {
                 (PARAMETER, _) => parameters.push((word(1)? & 0xffff, word(2)? >> 18)),
                 (LARGE_PARAMETER, _) => parameters.push((word(1)? & 0xffff, word(2)? & 0xffff)),
@@ -89,11 +108,11 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         })
         .context("the cubin's kernel attributes are cut short")?;
         // Past 65,279 sections a symbol no longer holds its own section's number.
-        if let Some(index) = by_section.get(&section.sh_info(LE)).filter(|_| section.sh_info(LE) < 0xff00) {
+        if let Some(index) = by_section.get(section.sh_info(LE)).filter(|_| section.sh_info(LE) < 0xff00) {
             parameters.sort_unstable();
             let arguments: Vec<Argument> =
                 parameters.iter().map(|(_, size)| Argument { offset: None, size: *size }).collect();
-            object.kernels[*index].layout = Some(reader.code.layouts.intern(&arguments));
+            object.kernels[index].layout = Some(reader.code.layouts.intern(&arguments));
         }
     }
     object.has_line_table = file.has_line_table();

@@ -81,7 +81,14 @@ impl<'a> DeviceElf<'a> {
     }
 
     pub fn has_line_table(&self) -> bool {
-        self.section(".debug_line").is_some_and(|(_, section)| section.sh_size(LE) > 0)
+        // A cubin has thousands of sections, nearly all of them loaded or of NVIDIA's own types.
+        let is_plain = |section: &&Section| {
+            section.sh_type(LE) == elf::SHT_PROGBITS && !section.sh_flags(LE).contains(elf::SHF_ALLOC)
+        };
+        self.sections
+            .iter()
+            .filter(is_plain)
+            .any(|section| self.sections.section_name(LE, section) == Ok(b".debug_line"))
     }
 
     /// The entries of a REL or RELA section; none for any other.

@@ -100,7 +100,7 @@ impl<'a> Parser<'a> {
                 break;
             }
             let start = self.at;
-            if self.eat(" ") || (self.eat("[abi:") && self.through(']').is_some()) {
+            if self.eat(" ") || (self.eat("[abi:") && self.through(']').map(|_| true)?) {
                 continue;
             }
             let token = self.token(next, nodes.last(), depth)?;

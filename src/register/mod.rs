@@ -23,6 +23,7 @@ use crate::host::Image;
 use crate::model::Registration;
 use tracer::Trace;
 pub use wrapper::{Pointee, Wrapper, Wrappers};
+pub use x86::prepare;
 
 /// The host's side of one module.
 pub struct HostModule<'a> {

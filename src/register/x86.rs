@@ -69,6 +69,11 @@ impl<'i, 'a> X86<'i, 'a> {
     }
 }
 
+/// The decoder builds its tables on first use, which takes a millisecond.
+pub fn prepare() {
+    let _ = iced_x86::Decoder::new(64, &[], DecoderOptions::NONE);
+}
+
 /// Whether the first bytes of a function hold the address of one of `places`, which is sorted.
 /// This sifts a PE file's many pointers to code without decoding them.
 pub fn mentions(image: &Image, mut function: u64, places: &[u64]) -> bool {

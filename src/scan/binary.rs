@@ -117,7 +117,7 @@ impl<'s, 'a> Reading<'s, 'a> {
                 .zip(self.read_all(form, &Vec::from_iter(&stored)))
                 .collect()
         };
-        let (recovered, ready) = rayon::join(|| register::recover(&image, &wrappers), read_ahead);
+        let (ready, recovered) = rayon::join(read_ahead, || register::recover(&image, &wrappers));
         if recovered.modules.is_empty() && wrappers.broken.is_empty() {
             return Ok(self.without_wrappers(&image, recovered.unchecked));
         }

@@ -74,6 +74,8 @@ pub fn scan<T: Send>(
     detail: Detail,
     each: impl Fn(&Scanned) -> T + Sync,
 ) -> Scan<T> {
+    // Another thread is idle while this one opens the first file.
+    rayon::spawn(crate::register::prepare);
     let scanner = Scanner {
         options,
         detail,

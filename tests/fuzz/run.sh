@@ -9,5 +9,5 @@ for parser in "${parsers[@]}"; do
   mkdir -p "corpus/$parser"
   # The parsers are safe Rust, so a sanitizer would only cost speed. Overflow checks are on.
   PARSER=$parser SEEDS=corpus/$parser cargo fuzz run --fuzz-dir . --sanitizer none --debug-assertions \
-    parsers "corpus/$parser" -- -max_total_time="$seconds" -timeout=10 -malloc_limit_mb=2100 -rss_limit_mb=4096
+    --codegen-units 16 parsers "corpus/$parser" -- -max_total_time="$seconds" -timeout=10 -malloc_limit_mb=2100 -rss_limit_mb=4096
 done

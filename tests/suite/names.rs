@@ -30,6 +30,7 @@ fn what_one_abi_drops_cannot_be_told() {
             "??$apply@V<lambda_2>@?0??f@@YAXPEAH@Z@@@YAXV<lambda_2>@?0??f@@YAXPEAH@Z@@Z",
             "_Z5applyIZ1fPiEUliE_EvT_",
         ),
+        ("[abi:", "k"),
         ("??$k@H@@YAXH@Z", "_Z1kIiEvN1WIT_E4typeE"),
     ] {
         assert_eq!(compare_names(one, other), Verdict::CannotTell, "{one}");
