@@ -187,11 +187,19 @@ impl DeviceCode<'_> {
 
     /// Whether the runtime can see it and a person, not the compiler, made it.
     pub fn is_users(&self, variable: &Variable) -> bool {
-        const GENERATED: [&str; 7] = ["__hip_cuid_", "__oclc_", "__UDT", "__UFT", "_param", ".nv.", "$"];
+        const GENERATED: [&str; 9] =
+            ["__nv_reserved", "__cudart", "__hip_cuid_", "__oclc_", "__UDT", "__UFT", "_param", ".nv.", "$"];
         let name = self.names.get(variable.name);
         !variable.local
             && !name.ends_with(MANAGED_DATA)
             && !GENERATED.iter().any(|start| name.starts_with(start.as_bytes()))
+    }
+
+    /// Whether it defines anything that a host could register.
+    pub fn defines_names(&self) -> bool {
+        self.objects.iter().any(|object| {
+            !object.kernels.is_empty() || object.variables.iter().any(|variable| self.is_users(variable))
+        })
     }
 
     /// Sorted, each once.
@@ -297,6 +305,7 @@ pub struct Kernel {
 #[derive(Debug, Clone, Copy)]
 pub struct Variable {
     pub name: NameId,
+    /// `None` where the format does not say, or a sanitizer has padded it.
     pub size: Option<u64>,
     /// The loader cannot see it.
     pub local: bool,

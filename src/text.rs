@@ -109,7 +109,7 @@ pub fn suggestion<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -
     choices
         .into_iter()
         .map(|choice| (strsim::damerau_levenshtein(&typed, &choice.to_lowercase()), choice))
-        .filter(|(distance, _)| *distance <= (typed.len() / 3).max(2))
+        .filter(|(distance, _)| *distance <= (typed.len() / 3).max(if typed.len() > 3 { 2 } else { 1 }))
         .min_by_key(|(distance, choice)| (*distance, choice.len().abs_diff(typed.len())))
         .map_or_else(String::new, |(_, choice)| format!("; did you mean {choice}?"))
 }

@@ -66,7 +66,10 @@ enum Format {
 
 impl Check {
     pub fn run(self, terminal: &Terminal) -> Result<u8> {
-        let options = self.options()?;
+        let config = self.config()?;
+        let found_config =
+            config.path.clone().filter(|_| self.config.is_none() && terminal.verbosity != Verbosity::Quiet);
+        let options = self.options(config)?;
         let report = progress::during(terminal, &options, || crate::check_paths(&self.paths, &options));
         terminal.write(|out| match self.format {
             Format::Json => report.write_json(out),
@@ -74,6 +77,9 @@ impl Check {
             Format::Github => github::write(out, &report),
             Format::Text => {
                 let mut page = terminal.page();
+                found_config
+                    .iter()
+                    .for_each(|path| page.line(&format!("Using the settings in {}.", path.display())));
                 human::write(&mut page, &report, terminal.verbosity);
                 out.write_all(page.text.as_bytes())
             }
@@ -84,14 +90,17 @@ impl Check {
         }
     }
 
-    fn options(&self) -> Result<Options> {
-        let config = match &self.config {
+    fn config(&self) -> Result<Config> {
+        Ok(match &self.config {
             Some(path) => Config::load(path)?,
             None if self.no_config => Config::default(),
             None => {
                 std::env::current_dir().map_or(Ok(None), |folder| Config::find(&folder))?.unwrap_or_default()
             }
-        };
+        })
+    }
+
+    fn options(&self, config: Config) -> Result<Options> {
         let mut options = self.reading.options()?;
         options.gpus = self.platform.gpus_or(config.gpus, config.native_gpus)?;
         options.rocm = self.platform.rocm.or(config.rocm);

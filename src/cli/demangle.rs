@@ -24,7 +24,8 @@ pub struct Demangle {
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Exit 0 if they are the same entity, 1 if they are not, 2 if that cannot be told
-    #[arg(long, num_args = 2, value_names = ["A", "B"], conflicts_with = "names", action = clap::ArgAction::Set)]
+    #[arg(long, num_args = 2, value_names = ["A", "B"], conflicts_with = "names")]
+    #[arg(action = clap::ArgAction::Set)]
     compare: Vec<String>,
 }
 

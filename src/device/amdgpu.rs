@@ -63,6 +63,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
     check_header(reader, &file, object);
     check_relocations(reader, &file, object)?;
     let defined = read_symbols(reader, &file, object)?;
+    reader.forget_padded_sizes(object, file.sections.section(file.symbols.string_section())?.data(LE, data)?);
     read_kernels(reader, &file, object, &defined)?;
     object.has_line_table = file.has_line_table();
     Ok(CodeFormat::Amdgpu { version })

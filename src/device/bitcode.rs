@@ -64,6 +64,7 @@ fn files(reader: &mut Reader, mut rest: &[u8], object: &mut CodeObject) -> Optio
                 block.next(&BlockInfo::default())?;
                 complete |= !waiting.is_empty();
                 waiting.drain(..).try_for_each(|module| module.declare(block.blob, reader, object))?;
+                reader.forget_padded_sizes(object, block.blob);
             }
             _ => {}
         }

@@ -14,6 +14,7 @@ use anyhow::{Result, bail};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use crate::bytes;
 use crate::fatbin::{Entry, Stored};
 use crate::gpu::Target;
 use crate::inflate::Inflater;
@@ -148,6 +149,15 @@ impl Reader<'_> {
                 "it starts with \"{}\", which is no code object",
                 bytes[..bytes.len().min(8)].escape_ascii()
             ),
+        }
+    }
+
+    /// AddressSanitizer puts a red zone behind each variable, and the symbol's size includes it.
+    fn forget_padded_sizes(&self, object: &mut CodeObject, symbol_names: &[u8]) {
+        if object.variables.iter().any(|variable| self.code.is_users(variable))
+            && bytes::contains(symbol_names, b"_asan_")
+        {
+            object.variables.iter_mut().for_each(|variable| variable.size = None);
         }
     }
 

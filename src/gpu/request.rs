@@ -123,7 +123,15 @@ impl Gpu {
 
 /// A product's name without spacing, case and the brand words that people add or leave out.
 fn product_key(name: &str) -> String {
-    let mut key: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+    // Drivers add the form factor and memory: `A100-SXM4-80GB`, `MI300X OAM`.
+    let is_detail = |word: &&str| {
+        let letters = word.trim_matches(|c: char| c.is_ascii_digit());
+        ["sxm", "pcie", "hbm", "nvl", "oam", "vf", "super", "laptop", "gpu"].contains(&letters)
+            || (letters == "gb" && !word.starts_with('g'))
+    };
+    let lower = name.to_lowercase();
+    let mut key: String =
+        lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !is_detail(word)).collect();
     for brand in ["amd", "nvidia", "instinct", "radeon", "geforce", "tesla", "rx", "ai", "pro"] {
         if key.starts_with(brand) {
             key.drain(..brand.len());
@@ -174,6 +182,7 @@ mod tests {
         assert_eq!(ids(" GFX90A:XNACK+ ;gfx1100,"), "gfx90a:xnack+ gfx1100");
         assert_eq!(ids("AMD Instinct mi300x, radeon rx 7900xtx"), "gfx942 gfx1100");
         assert_eq!(ids("8.9;90a-real;12.0+PTX;NVIDIA GeForce RTX 4090"), "sm_89 sm_90 sm_120 sm_89");
+        assert_eq!(ids("NVIDIA A100-SXM4-80GB,NVIDIA H100 80GB HBM3,GB200"), "sm_80 sm_90 sm_100");
         assert_eq!(ids("gfx908 gfx90a"), "gfx908 gfx90a");
     }
 

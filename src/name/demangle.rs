@@ -69,7 +69,7 @@ pub fn readable(name: &str) -> String {
 /// The text that the neutral form is built from.
 pub fn for_comparing(stem: &str) -> Option<String> {
     match Abi::of(stem) {
-        Abi::Itanium => itanium(stem),
+        Abi::Itanium => itanium(stem).or_else(|| itanium(&mangled::without_constraints(stem)?)),
         Abi::Microsoft => microsoft(stem, Flags::NO_VARIABLE_TYPE),
         Abi::Rust => {
             let mut text = Capped::default();

@@ -94,6 +94,50 @@ pub fn is_template(name: &str) -> bool {
     head(stem(name)).is_some_and(|head| head.template) || name.starts_with("??$")
 }
 
+/// The name without the C++20 declarations that cpp_demangle cannot read and would not print, or
+/// `None` if it has none. A concept's namespace can be referred back to, so it stays behind as
+/// the type of a declaration that can be read.
+pub fn without_constraints(name: &str) -> Option<String> {
+    let mut pieces = name.split("Tk");
+    let mut kept = String::from(pieces.next()?);
+    for piece in pieces {
+        match without_concept(piece) {
+            Some((namespace, rest)) => kept.extend([&namespace, rest]),
+            None => kept.extend(["Tk", piece]),
+        }
+    }
+    let mut lambdas = kept.split("Ul");
+    let kept = lambdas
+        .next()
+        .into_iter()
+        .chain(lambdas.map(|rest| rest.trim_start_matches("Ty")))
+        .collect::<Vec<&str>>()
+        .join("Ul");
+    (kept != name).then_some(kept)
+}
+
+fn without_concept(text: &str) -> Option<(String, &str)> {
+    let Some(nested) = text.strip_prefix('N') else {
+        let (_, rest) = source_name(text.strip_prefix("St").unwrap_or(text))?;
+        return (!rest.starts_with('I')).then(|| (String::new(), rest));
+    };
+    let known = if nested.starts_with("St") {
+        2
+    } else if nested.starts_with('S') {
+        nested.find('_')? + 1
+    } else {
+        0
+    };
+    let (mut rest, mut last) = (&nested[known..], 0);
+    while let Some((_, after)) = source_name(rest) {
+        (last, rest) = (nested.len() - rest.len(), after);
+    }
+    Some((
+        if last > known { format!("TnN{}E", &nested[..last]) } else { String::new() },
+        rest.strip_prefix('E')?,
+    ))
+}
+
 /// Whether a parameter pack may be expanded through a pattern, as in `T*...`. cpp_demangle then
 /// applies the pattern to the last element only.
 pub fn has_pack_pattern(name: &str) -> bool {

@@ -27,4 +27,4 @@ pub use mangled::{
 pub use neutral::{Entity, type_key};
 pub use parameters::Parameters;
 pub use pattern::{Likeness, Pattern};
-pub use shorten::{shorten, shorten_around};
+pub use shorten::{shorten, shorten_around, shorten_front};

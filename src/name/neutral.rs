@@ -66,6 +66,11 @@ impl Entity {
         })
     }
 
+    /// The qualified name with its template arguments, as demangled.
+    pub fn path_text(&self) -> &str {
+        &self.text[span_of(&self.path)]
+    }
+
     /// The qualified name with its template arguments, in one spelling.
     pub fn path_key(&self) -> String {
         key(&self.path)
@@ -251,7 +256,18 @@ fn normalize(nodes: Nodes, conventions: &mut Vec<Range<usize>>) -> Nodes {
             Token::Parentheses(list) => {
                 let mut list = each(list);
                 list.retain(|item| !matches!(&item[..], [only] if only.word() == Some("void")));
-                Token::Parentheses(list)
+                match (out.last(), &list[..]) {
+                    // LLVM's spellings of `std::nullptr_t`, and of a convention that was just taken out.
+                    (Some(word), [only]) if word.word() == Some("decltype") && key(only) == "0" => {
+                        out.pop();
+                        let nodes =
+                            [Token::Word("std".into()), Token::Scope, Token::Word("nullptr_t".into())];
+                        out.extend(nodes.map(|token| Node { token, span: span.clone() }));
+                        continue;
+                    }
+                    (_, [only]) if only.is_empty() => continue,
+                    _ => Token::Parentheses(list),
+                }
             }
             Token::Lambda { number, signature } => Token::Lambda { number, signature: signature.map(each) },
             Token::Quoted(inside) => {

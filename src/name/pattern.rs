@@ -46,6 +46,14 @@ impl Pattern {
         if self.pieces.iter().any(|piece| !piece.is_empty()) && self.fits_raw(name) {
             return Some(Likeness::Start);
         }
+        // Two writers to one log can leave no space after a name.
+        if name.len() > 4
+            && self.text.starts_with(name)
+            && Abi::of(name) != Abi::Plain
+            && super::demangle(&self.text).is_none()
+        {
+            return Some(Likeness::Start);
+        }
         if self.identifier.is_empty() || !name.contains(&self.identifier) {
             return None;
         }
@@ -61,10 +69,15 @@ impl Pattern {
                 return (is_cut && own_family.contains(key)).then_some(Likeness::Start);
             }
             Some(key) if related => {
-                let own = Entity::parse(name).map(|entity| entity.key()).unwrap_or_default();
-                match own.get(own_family.len() - self.family.len()..).and_then(|own| own.strip_prefix(key)) {
+                let (own, path) =
+                    Entity::parse(name).map(|entity| (entity.key(), entity.path_key())).unwrap_or_default();
+                let [own, path] = [&own, &path]
+                    .map(|text| text.get(own_family.len() - self.family.len()..).unwrap_or_default());
+                match own.strip_prefix(key) {
                     Some("") => return Some(Likeness::Whole),
                     Some(_) => return Some(Likeness::Start),
+                    // Demanglers print a template's parameters in different ways.
+                    None if path.ends_with('>') && key.starts_with(path) => return Some(Likeness::Start),
                     None => {}
                 }
             }

@@ -17,6 +17,16 @@ pub fn shorten(text: &str, width: usize) -> String {
     shorten_around(text, 0..0, width).0
 }
 
+/// For a qualified name without brackets, whose end says the most.
+pub fn shorten_front(text: &str, width: usize) -> String {
+    let length = text.chars().count();
+    if length <= width {
+        return text.into();
+    }
+    let head = width / 4;
+    text.chars().take(head).chain(['…']).chain(text.chars().skip(length - (width - head - 1))).collect()
+}
+
 /// At most about `width` characters that keep `focus` in view, and the column where it starts.
 /// Bracketed lists away from the focus fold first, the deepest before the others.
 pub fn shorten_around(text: &str, focus: Range<usize>, width: usize) -> (String, usize) {
@@ -114,5 +124,6 @@ mod tests {
     fn parameters_fold_before_template_arguments() {
         assert_eq!(shorten("fold<float, 4, 256>(float const*, bool const*)", 30), "fold<float, 4, 256>(…)");
         assert_eq!(shorten("fold<4>(int*)", 30), "fold<4>(int*)");
+        assert_eq!(shorten_front("cub::V_300500_SM_500_520::sort", 16), "cub:…0_520::sort");
     }
 }

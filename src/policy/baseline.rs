@@ -124,21 +124,20 @@ impl Baseline {
             .extend(entry.targets);
     }
 
-    /// The targets of each entry that fits. One path fits another that ends in it, so a baseline
-    /// made from a package also serves for the file alone.
+    /// The targets of each entry that fits. A file that is named on its own has no folder, so it
+    /// fits an entry in any.
     pub(super) fn targets_of(&self, origin: &Origin, observation: &Observation) -> Vec<&Targets> {
         if self.is_empty() {
             return Vec::new();
         }
         let name = observation.symbol.as_ref().map(|symbol| name::identity(&symbol.name)).unwrap_or_default();
         let path = versionless(&origin.installed);
-        let ends_in = |long: &str, short: &str| {
-            long.strip_suffix(short).is_some_and(|front| front.is_empty() || front.ends_with('/'))
+        let fits = |known: &str| {
+            known
+                .strip_suffix(&path)
+                .is_some_and(|front| front.is_empty() || (origin.named && front.ends_with('/')))
         };
         let paths = self.entries.get(&(observation.rule.to_string(), name)).into_iter().flatten();
-        paths
-            .filter(|(known, _)| ends_in(known, &path) || ends_in(&path, known))
-            .map(|(_, targets)| targets)
-            .collect()
+        paths.filter(|(known, _)| fits(known)).map(|(_, targets)| targets).collect()
     }
 }

@@ -16,6 +16,8 @@ use crate::{Error, input, text};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Config {
+    /// The file that they were read from.
+    pub path: Option<PathBuf>,
     /// The GPUs that it names.
     pub gpus: Vec<Gpu>,
     /// Whether `native` is among them.
@@ -129,7 +131,7 @@ impl Source<'_> {
     }
 
     fn config(&self, written: Written) -> Result<Config, Error> {
-        let mut config = Config::default();
+        let mut config = Config { path: Some(self.path.into()), ..Config::default() };
         if let Some(gpus) = &written.gpus {
             (config.gpus, config.native_gpus) = self.value(gpus, |gpus| match gpus {
                 OneOrMany::One(list) => Gpu::parse_list_with_native(list),

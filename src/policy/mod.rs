@@ -63,9 +63,13 @@ impl Allowance {
         };
         let name_fits = |glob: &GlobMatcher| {
             let fits = |name: &str| {
-                glob.is_match(name)
-                    || glob.is_match(name::family(name))
-                    || glob.is_match(name::readable(name))
+                let without_parameters =
+                    || name::Entity::parse(name).map(|entity| entity.path_text().to_owned());
+                [name.into(), name::family(name), name::readable(name)].iter().any(|text| glob.is_match(text))
+                    || [name::demangle(name), without_parameters()]
+                        .iter()
+                        .flatten()
+                        .any(|text| glob.is_match(text))
             };
             observation.symbol.as_ref().is_some_and(|symbol| fits(&symbol.name))
         };

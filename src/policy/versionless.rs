@@ -16,7 +16,9 @@ fn part(name: &str) -> String {
         let is_hash = matches!(word.len(), 8 | 32) && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         let skipped = match first {
             '-' if is_hash && after[word.len()..].starts_with(['.', '-']) => 1 + word.len(),
-            '-' if kept.ends_with("cpython") => 1 + word.len(),
+            '-' if kept.ends_with("cpython") && is_number(word.trim_end_matches(['t', 'm'])) => {
+                1 + word.len()
+            }
             '.' if word.strip_prefix("cp").is_some_and(|tag| is_number(tag.trim_end_matches('t'))) => {
                 1 + word.len()
             }
@@ -66,7 +68,12 @@ mod tests {
 
     #[test]
     fn different_files_stay_apart() {
-        for (one, other) in [("libb_rocm64.so", "libb_rocm70.so"), ("k-1.o", "k-2.o"), ("a/x.so", "b/x.so")] {
+        for (one, other) in [
+            ("libb_rocm64.so", "libb_rocm70.so"),
+            ("k-1.o", "k-2.o"),
+            ("m.cpython-312-x86_64.so", "m.cpython-312-aarch_64.so"),
+            ("a/x.so", "b/x.so"),
+        ] {
             assert_ne!(versionless(one), versionless(other));
         }
     }

@@ -14,7 +14,10 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let mut notifications = Vec::new();
     for file in &report.files {
         for (level, texts) in [("error", &file.unchecked), ("note", &file.notes)] {
-            let notification = |said| json!({"level": level, "message": message(&text::printable(&format!("{}: {said}", file.path))), "locations": [binary(&file.path)]});
+            let notification = |said| {
+                let message = message(&text::printable(&format!("{}: {said}", file.path)));
+                json!({"level": level, "message": message, "locations": [binary(&file.path)]})
+            };
             notifications.extend(texts.iter().map(notification));
         }
     }
@@ -27,7 +30,10 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
             "version": env!("CARGO_PKG_VERSION"),
             "rules": Rule::ALL.iter().copied().map(rule).collect::<Value>(),
         }},
-        "invocations": [{"executionSuccessful": report.is_complete(), "toolExecutionNotifications": notifications}],
+        "invocations": [{
+            "executionSuccessful": report.is_complete(),
+            "toolExecutionNotifications": notifications,
+        }],
         "results": report.findings.par_iter().map(result).collect::<Vec<Value>>(),
     });
     let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -66,7 +72,10 @@ fn binary(path: &str) -> Value {
 fn result(finding: &Finding) -> Value {
     let mut location = match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
         Some(source) => {
-            json!({"physicalLocation": {"artifactLocation": {"uri": uri(&source.file)}, "region": {"startLine": source.line}}})
+            json!({"physicalLocation": {
+                "artifactLocation": {"uri": uri(&source.file)},
+                "region": {"startLine": source.line},
+            }})
         }
         None => binary(&finding.path),
     };
@@ -79,13 +88,14 @@ fn result(finding: &Finding) -> Value {
         finding.template,
         finding.targets
     ]);
+    let fingerprint = format!("{:08x}", crc32fast::hash(identity.to_string().as_bytes()));
     json!({
         "ruleId": finding.rule,
         "ruleIndex": finding.rule as usize,
         "level": finding.severity,
         "message": message(&human::plain(finding)),
         "locations": [location],
-        "partialFingerprints": {"fatlint/v1": format!("{:08x}", crc32fast::hash(identity.to_string().as_bytes()))},
+        "partialFingerprints": {"fatlint/v1": fingerprint},
         "properties": {"path": finding.path, "cause": finding.cause, "targets": finding.targets},
     })
 }

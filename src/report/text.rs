@@ -189,7 +189,7 @@ fn condensed(page: &mut Page, run: &[Finding]) {
             1 => text::listed(&all, 4),
             sets => format!("{sets} different sets, out of {}", text::listed(&all, 3)),
         };
-        table.push(vec![text::grouped(row.names.len()), name::shorten(template, 70), lacking]);
+        table.push(vec![text::grouped(row.names.len()), name::shorten_front(template, 60), lacking]);
     }
     page.table("   ", &table);
     if rows.len() > ROWS_SHOWN {

@@ -25,8 +25,10 @@ const NOTES: [&str; 2] = [
 pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     let mut suspects: Vec<(usize, &Module, &Registration)> = Vec::new();
     for (index, module) in binary.modules.iter().enumerate() {
-        let renamed =
-            module.registrations.iter().filter(|one| matches!(one.host_symbols, HostSymbols::Others(_)));
+        let renamed = module
+            .registrations
+            .iter()
+            .filter(|one| matches!(one.host_symbols, HostSymbols::Others(_)) && one.size != Some(0));
         suspects.extend(
             renamed
                 .filter(|one| module.device.names.find(one.name).is_some())

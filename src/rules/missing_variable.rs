@@ -3,7 +3,7 @@
 use super::lookup::{self, Stray, Wanted};
 use super::observation::{Observation, Wording};
 use super::view::View;
-use super::{Rule, cause, twins};
+use super::{Cause, Rule, cause, twins};
 use crate::model::Runtime;
 use crate::name;
 use crate::report::Severity;
@@ -32,6 +32,11 @@ const FOLDED: [&str; 2] = [
     "fix: none is needed unless the host reads it through the runtime; in that case give it external linkage",
 ];
 
+const ABSENT: [&str; 2] = [
+    "likely cause: the GPU compiler pass skips its definition, or dropped it because it is private to the file",
+    "fix: define it outside any #if, and with external linkage: no `static` or anonymous namespace",
+];
+
 pub fn check(view: &View, found: &mut Vec<Observation>) {
     for family in lookup::misses(view, Wanted::Variables) {
         let names: Vec<&str> = family.misses.iter().map(|miss| &*miss.name).collect();
@@ -43,6 +48,8 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             if miss.registration.read_only && name::has_internal_linkage(&miss.name) {
                 (observation.severity, observation.notes) =
                     (Severity::Warning, FOLDED.map(String::from).into());
+            } else if observation.cause == Some(Cause::Absent) {
+                observation.notes = ABSENT.map(String::from).into();
             }
             found.push(observation);
         }

@@ -40,8 +40,10 @@ impl<'s, 'a> Reading<'s, 'a> {
         let runtime = fatbin::runtime_of(self.file).unwrap_or(Runtime::Hip);
         let mut found = fatbin::concatenated(self.file);
         // Tools append signatures and padding to such files, and the runtime never looks there.
-        let is_fat_binary = |stored: &Stored| matches!(stored, Stored::FatBinary(data) if fatbin::runtime_of(data).is_some() || fatbin::holds_a_fat_binary(data));
-        found.retain(is_fat_binary);
+        found.retain(|stored| match stored {
+            Stored::FatBinary(data) => fatbin::runtime_of(data).is_some() || fatbin::holds_a_fat_binary(data),
+            _ => true,
+        });
         // With -flto and -fgpu-rdc an object file is a bundle that holds the host half too.
         let unchecked = self
             .file
@@ -146,8 +148,6 @@ impl<'s, 'a> Reading<'s, 'a> {
             let cpu = image.file.architecture();
             unchecked
                 .push(format!("the host CPU ({cpu:?}) is not supported, so its registrations were not read"));
-        } else if image.is_linked() && !located.is_empty() {
-            unchecked.push("it holds device code, but no wrapper that registers it".into());
         }
         if located.is_empty() && unchecked.is_empty() {
             return Outcome::NoGpuCode;
@@ -155,6 +155,11 @@ impl<'s, 'a> Reading<'s, 'a> {
         let mut scanned = self.without_host(located, unchecked);
         if is_host_unread {
             scanned.binary.form = form_of(image);
+        } else if image.is_linked()
+            && scanned.binary.modules.iter().any(|module| module.device.defines_names())
+        {
+            // The empty result of nvcc's device link stays behind when a linker drops its wrapper.
+            scanned.binary.unchecked.push("it holds device code, but no wrapper that registers it".into());
         }
         Outcome::Read(Box::new(scanned))
     }
@@ -219,12 +224,7 @@ fn form_of(image: &Image) -> Form {
 fn attach<'a>(module: &mut Module<'a>, host: HostModule<'a>) {
     let device = &mut module.device;
     module.idle = host.traced && host.registrations.is_empty();
-    if module.idle
-        && host.doubtful
-        && device.objects.iter().any(|object| {
-            !object.kernels.is_empty() || object.variables.iter().any(|variable| device.is_users(variable))
-        })
-    {
+    if module.idle && host.doubtful && device.defines_names() {
         device.unchecked.push(
             "it has kernels or variables, but the code that registers them could not be followed".into(),
         );

@@ -82,7 +82,7 @@ pub fn module<'a>(
         if parts.is_empty() { Stored::FatBinary(data) } else { Stored::CudaLink { linked: data, parts } },
     );
     if module.awaits_device_link && image.is_linked() {
-        let text = "the file imports the __cudaRegisterLinkedBinary function that the device link would have supplied";
+        let text = "the file imports __cudaRegisterLinkedBinary, which a device link supplies";
         located.defects.push(Defect::new(DefectKind::Unlinked, None, text));
     }
     located

@@ -1,6 +1,6 @@
-// Targets that serve more than one GPU.
-// builds: generic spirv
-// prebuilt: generic=generic spirv=spirv
+// One kernel and one variable, for builds whose device code is out of the ordinary.
+// builds: generic spirv device-asan
+// prebuilt: generic=generic spirv=spirv device-asan=device-asan
 // registers: 1 1
 // expect: clean
 #include "minihip.h"

@@ -130,3 +130,21 @@ fn what_cannot_be_read_is_neither_a_pass_nor_a_false_error() {
         assert_says(&patched(&fixture(foreign), 18, &[243, 0]), 2, "is not supported");
     }
 }
+
+#[test]
+fn device_code_that_nothing_registers_is_unchecked_unless_it_is_empty() {
+    let library = fixture("clean.so");
+    let library = patched(&library, find(&library, b".hipFatBinSegment"), b".dropped");
+    let library = patched(&library, find(&library, b"FPIH"), &[0; 4]);
+    let library = patched(&library, find(&library, b"__hipRegisterFatBinary"), b"__gone");
+    assert_says(&library, 2, "no wrapper that registers it");
+    let mut empty = fat::bundle(&[]);
+    let file = goblin::elf::Elf::parse(&library).unwrap();
+    let section = file
+        .section_headers
+        .iter()
+        .find(|header| &file.shdr_strtab[header.sh_name] == ".hip_fatbin")
+        .unwrap();
+    empty.resize(section.sh_size as usize, 0);
+    assert_says(&patched(&library, section.sh_offset as usize, &empty), 0, "");
+}

@@ -62,7 +62,7 @@ fn many_one_sided_kernels_take_one_screen() {
     assert_eq!(sandbox.run(&["-q", "a.o"]).stdout, "");
     #[cfg(unix)]
     assert_eq!(
-        sandbox.shell("$FATLINT -v a.o | head -c 7").exits(0).omits("panic").omits("pipe").stdout,
+        sandbox.shell("$FATLINT --no-config -v a.o | head -c 7").exits(0).omits("panic").omits("pipe").stdout,
         "warning"
     );
 }

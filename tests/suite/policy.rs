@@ -25,7 +25,7 @@ fn the_config_sets_gpus_release_and_levels() {
     configured("\u{feff}gpus = [' mi210 ']\r\nrocm = 6.2\r\n").run(&["lib"]).exits(0);
     configured("gpus = 'gfx90a'").run(&["lib", "--gpu", "gfx1030"]).exits(1);
     configured("gpus = 'gfx90a'").run(&["lib", "--no-config"]).exits(1);
-    configured("rocm = '6.1'").run(&["lib"]).says("runtime-too-old");
+    configured("rocm = '6.1'").run(&["lib"]).says("runtime-too-old").says("Using the settings in");
     configured("[rules]\nmissing-kernel = 'Warn'").run(&["lib"]).exits(0).says("warning[missing-kernel]");
     let project = Sandbox::with(&[
         ("lib/wave.so", &fixture("wave.so")),
@@ -55,6 +55,8 @@ fn an_allowance_must_fit_in_every_part() {
         "path = 'wave.*'",
         "path = 'lib/*.so'",
         "name = 'fold'",
+        "name = 'fold<64>'",
+        "name = 'void fold<64>(int*)'",
         "name = 'fold<64>*'",
         "name = '_Z4fold*'",
         "target = 'GFX10*'",
@@ -106,6 +108,8 @@ fn a_stored_baseline_opens() {
     let sandbox = configured("baseline = 'known.json'");
     sandbox.write("known.json", ["\u{feff}", &stored.replace('\n', "\r\n")].concat());
     sandbox.run(&["lib"]).exits(0);
+    sandbox.write("lib/new/wave.so", fixture("wave.so"));
+    sandbox.run(&["lib"]).exits(1).says("new/wave.so");
     sandbox.run(&["lib/wave.so", "--write-baseline", "known.json"]).exits(0);
     assert_eq!(sandbox.read("known.json"), stored.as_bytes());
     sandbox.write("known.json", stored.replace(": 1", ": 2"));

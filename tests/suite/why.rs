@@ -1,7 +1,7 @@
 //! `fatlint why`.
 
-use crate::run::{Output, command, fatlint};
-use crate::support::prebuilt;
+use crate::run::{Output, Sandbox, command, fatlint};
+use crate::support::{fixture, prebuilt};
 
 const FILES: [&str; 3] = ["wave.so", "clean.so", "generic.so"];
 
@@ -79,4 +79,31 @@ fn a_message_without_a_name_needs_the_gpu() {
     ])
     .exits(1)
     .says("name-collision");
+}
+
+#[test]
+fn a_log_may_name_the_gpu_anywhere() {
+    let sandbox = Sandbox::with(&[("a.so", &fixture("clean.so")), ("b.so", &fixture("cuda.so"))]);
+    for (log, missing) in [
+        (
+            "Device 0: AMD Radeon RX 7900 XTX, gfx1100 (0x1100)\nROCm error: invalid device function",
+            "gfx1100",
+        ),
+        ("RTX 2080 with CUDA capability sm_75 is not compatible\nno kernel image is available", "sm_75"),
+    ] {
+        sandbox.write("run.log", log);
+        sandbox.run(&["why", "run.log", "."]).exits(1).says(&format!("there is no code for {missing}"));
+    }
+}
+
+#[test]
+fn other_messages_are_not_taken_for_names() {
+    why("Segmentation fault (core dumped)").exits(0).says("holds no HIP or CUDA error");
+    fatlint(&["why", "an illegal memory access was encountered", "arg_layout_ifdef-linux22.so"])
+        .exits(1)
+        .says("argument-layout");
+    fatlint(&["why", "undefined symbol: __hip_fatbin_12ab", "unlinked-no-device-link.so"])
+        .exits(1)
+        .says("unlinked-device-code");
+    fatlint(&["why", "void tagged<void ( sysv_abi)(short)>(int*)", "msvc_callconv-windows22.dll"]).exits(1);
 }

@@ -90,12 +90,14 @@ pub struct Sandbox(tempfile::TempDir);
 impl Sandbox {
     pub fn with(files: &[(&str, &[u8])]) -> Self {
         let sandbox = Self(tempfile::tempdir().unwrap());
+        // Keeps the search for a config file from reaching whatever lies above.
+        sandbox.write("../fatlint.toml", "");
         files.iter().for_each(|(name, bytes)| sandbox.write(name, bytes));
         sandbox
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.0.path().join("work").join(name)
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -108,13 +110,13 @@ impl Sandbox {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Output {
-        fatlint_in(self.0.path(), arguments)
+        fatlint_in(&self.path(""), arguments)
     }
 
     /// Runs a line of `sh` in which `$FATLINT` is the program.
     pub fn shell(&self, line: &str) -> Output {
         Output::of(
-            Command::new("sh").args(["-c", line]).env("FATLINT", PROGRAM).current_dir(self.0.path()),
+            Command::new("sh").args(["-c", line]).env("FATLINT", PROGRAM).current_dir(self.path("")),
             b"",
         )
     }

@@ -170,7 +170,7 @@ fn by_template(page: &mut Page, lists: &[(&Vec<String>, char)], verbose: bool) {
         page.line(&format!(
             "  {}  {}",
             lists.iter().map(count).collect::<String>(),
-            name::shorten(template, NAME_WIDTH)
+            name::shorten_front(template, NAME_WIDTH)
         ));
         names
             .iter()

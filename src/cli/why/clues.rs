@@ -75,10 +75,11 @@ impl Clues {
             let words =
                 lines.iter().flat_map(|line| line.split([' ', '\t', '\'', '"', ',', '(', ')', '=', ':']));
             let mangled: Vec<&str> = words.filter(is_mangled).collect();
-            // One line without a mangled name in it is taken for a demangled one.
-            if mangled.is_empty() && lines.len() == 1 { &lines } else { &mangled }
-                .iter()
-                .for_each(|name| clues.add_name(name));
+            // One line that is a name and nothing else is taken for a demangled one.
+            let is_a_name = |line: &str| !head(line).contains(' ');
+            let names =
+                if mangled.is_empty() && lines.len() == 1 && is_a_name(lines[0]) { &lines } else { &mangled };
+            names.iter().for_each(|name| clues.add_name(name));
         }
         clues
     }
@@ -113,6 +114,15 @@ impl Clues {
         if named.is_some() || says(&NO_NAME) || says(&NO_CODE) || says(&TARGETING) {
             self.suspect(&MODULE_RULES);
         }
+        if says(&["illegal memory access", "memory access fault", "errorillegaladdress"]) {
+            self.suspect(&[Rule::ArgumentLayout, Rule::NameCollision, Rule::HandleMismatch]);
+        }
+        if lower.contains("undefined")
+            && says(&["__hip_fatbin", "__hip_gpubin_handle", "__cudaregisterlinkedbinary"])
+        {
+            self.suspect(&[Rule::UnlinkedDeviceCode]);
+        }
+        self.add_announced_gpu(&lower);
         if lower.contains("cannot register static global var") {
             self.suspect(&[Rule::NameCollision]);
         }
@@ -126,21 +136,28 @@ impl Clues {
 
     fn add_name(&mut self, text: &str) {
         let text = text.trim_matches(['"', '\'', ' ']).trim_start_matches('`');
-        // Logs go on after the name; only a demangled name can hold spaces itself.
-        let first = text.split([' ', '"', ',', ';']).next().unwrap_or(text).trim_end_matches(['`', '\'']);
-        let is_word =
-            Abi::of(first) != Abi::Plain || !text.contains(['<', '(']) && !text.starts_with("void ");
-        let name = if is_word {
-            first.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(first)
-        } else {
-            text
-        };
+        let name = leading_name(text);
         if !name.is_empty()
             && self.names.len() < MOST_NAMES
             && self.names.iter().all(|known| known.text != name)
         {
             self.names.push(Pattern::new(name));
         }
+    }
+
+    /// Programs say which GPU they found: `Device 0: Radeon RX 7900 XTX, gfx1100`, `with CUDA
+    /// capability sm_75`, `compute capability 8.9`.
+    fn add_announced_gpu(&mut self, line: &str) {
+        let is_numbered = |(_, rest): (&str, &str)| rest.starts_with(|c: char| c.is_ascii_digit());
+        if line.split_once("device ").is_some_and(is_numbered) || line.contains("gcnarchname") {
+            self.add_gpu(line);
+        }
+        let capability = ["with cuda capability ", "of cuda capability ", ", compute capability "]
+            .iter()
+            .find_map(|phrase| line.split_once(phrase));
+        let word = capability.and_then(|(_, rest)| rest.split([' ', ',']).next());
+        let gpu = word.and_then(|word| word.trim_end_matches('.').parse().ok());
+        self.gpus.extend(gpu.filter(|gpu| !self.gpus.contains(gpu)));
     }
 
     fn add_gpu(&mut self, text: &str) {
@@ -155,4 +172,31 @@ impl Clues {
             self.gpus.push(gpu);
         }
     }
+}
+
+/// A demangled name up to its first bracket, which has no spaces.
+fn head(text: &str) -> String {
+    let text =
+        text.trim_start_matches("void ").trim_start_matches("__cdecl ").replace("(anonymous namespace)", "_");
+    text.split(['<', '(']).next().unwrap_or_default().into()
+}
+
+/// The name at the start of `text`, without what the log goes on to say.
+fn leading_name(text: &str) -> &str {
+    let word = text.split([' ', '"', ',', ';', '\\']).next().unwrap_or(text).trim_end_matches(['`', '\'']);
+    if Abi::of(word) != Abi::Plain || head(text).contains(' ') || !text.contains(['<', '(', ' ']) {
+        return word.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(word);
+    }
+    let mut depth = 0usize;
+    for (at, character) in text.char_indices() {
+        match character {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if character == ')' && depth == 0 && !text[at + 1..].starts_with("::") {
+            return &text[..=at];
+        }
+    }
+    text
 }

@@ -20,7 +20,7 @@ use crate::report::text::{self as human, Verbosity};
 use crate::report::{Report, Severity};
 use crate::rules::{Observation, Rule};
 use crate::scan::{self, Detail, Input, Scan, Scanned};
-use crate::text;
+use crate::{input, text};
 use clues::{Clues, MODULE_RULES};
 use sightings::Sighting;
 
@@ -39,8 +39,8 @@ const LONGEST_LOG: u64 = 1 << 30;
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Why {
-    /// An error line; a name that is mangled, demangled or cut short; or - to read a log from
-    /// standard input
+    /// An error line; a name that is mangled, demangled or cut short; a log file; or - to read a
+    /// log from standard input
     #[arg(allow_hyphen_values = true)]
     text: String,
     /// Where to look: anything that `check` reads, such as a whole virtual environment
@@ -66,9 +66,8 @@ impl Why {
         let paths = as_paths(&self.paths);
         let input = Input::Paths(&paths);
         let examine = |scanned: &Scanned| examine(scanned, &clues, &options);
-        let scan = progress::during(terminal, &options, || {
-            scan::scan(input, &options, Detail::HostSymbols, examine)
-        });
+        let scan =
+            progress::during(terminal, &options, || scan::scan(input, &options, Detail::HostTypes, examine));
         let (report, sightings) = closest(scan, &clues, input, &options);
         sightings::write(&mut page, &clues.names, &sightings, terminal.is_verbose());
         human::findings(
@@ -94,6 +93,12 @@ impl Why {
     }
 
     fn text(&self) -> Result<String> {
+        let file = self.text.contains(['.', '/']).then(|| input::map_file(self.text.as_ref()).ok()).flatten();
+        if let Some(log) =
+            file.filter(|file| input::Format::of(file).is_none() && (file.len() as u64) < LONGEST_LOG)
+        {
+            return Ok(text::decode(&log).into());
+        }
         if self.text != "-" {
             return Ok(self.text.clone());
         }
@@ -163,7 +168,7 @@ fn conclude(page: &mut Page, report: &Report, clues: &Clues, sightings: &[Sighti
     let is_found = sightings.iter().any(|sighting| sighting.likeness > Likeness::Relative);
     let may_lack_a_target =
         options.gpus.is_empty() && (is_found || clues.suspects.contains(&Rule::MissingTarget));
-    let ask = "name the GPU with --gpu, or with --gpu native on the machine itself.";
+    let ask = "name the GPU with --gpu (on a machine with an AMD GPU, --gpu native does).";
     if !report.findings.is_empty() {
         let count = text::counted(report.findings.len(), "fault");
         page.styled(&[
