@@ -3,6 +3,8 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use std::process::{Command, Stdio};
+
 use divan::Bencher;
 use support::synthetic::{Module, host, instantiations, module, sound};
 
@@ -10,9 +12,13 @@ fn main() {
     divan::main();
 }
 
+/// Times the whole process, with its default output.
 fn check(bencher: Bencher, modules: &[Module]) {
-    let (file, options) = (host(modules), fatlint::Options::default());
-    bencher.bench(|| fatlint::stages::render(&fatlint::check_bytes("input", &file, &options)));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, host(modules)).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fatlint"));
+    command.arg("--no-config").arg(file.path()).stdout(Stdio::null());
+    bencher.bench_local(|| assert!(matches!(command.status().unwrap().code(), Some(0 | 1))));
 }
 
 #[divan::bench(args = [10_000, 100_000], sample_count = 11)]

@@ -37,6 +37,14 @@ const FIX: &str = "fix: give the type the same members, sizes and alignment in e
 
 pub fn check(view: &View, found: &mut Vec<Observation>) {
     let objects = &view.module.device.objects;
+    if is_uniform(view)
+        && view
+            .registrations
+            .iter()
+            .all(|(one, _)| one.host_parameters.as_ref().is_none_or(|host| host.sized.is_empty()))
+    {
+        return;
+    }
     let readable = (0..objects.len()).filter(|index| objects[*index].format.is_some()).collect();
     let table = view.tabulate(&readable, |object| {
         object.kernels.iter().filter_map(|kernel| Some((kernel.name, kernel.layout?)))
@@ -55,6 +63,15 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             found.push(view.observe(Rule::ArgumentLayout, wording, symbol).with_notes([FIX]));
         }
     }
+}
+
+/// Whether each kernel has one layout everywhere, which is far cheaper to tell than who has which.
+fn is_uniform(view: &View) -> bool {
+    let mut first = vec![None; view.module.device.names.count()];
+    let mut kernels = view.module.device.objects.iter().flat_map(|object| &object.kernels);
+    kernels.all(|kernel| {
+        kernel.layout.is_none_or(|layout| *first[kernel.name as usize].get_or_insert(layout) == layout)
+    })
 }
 
 fn against_host(view: &View, host: &HostParameters, layouts: &[(LayoutId, Set)]) -> Option<(Set, String)> {

@@ -55,7 +55,9 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
         .iter()
         .filter(|(one, _)| one.is_kernel() == (wanted == Wanted::Kernels))
         .peekable();
-    if registrations.peek().is_none() {
+    if registrations.peek().is_none()
+        || (wanted == Wanted::Kernels && are_on_every_target(view, registrations.clone().map(|(_, id)| *id)))
+    {
         return Vec::new();
     }
     let mut table = presence(view, wanted);
@@ -91,6 +93,19 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
         }
     }
     families
+}
+
+/// The usual case, told with one counter for each name in place of its sets of targets.
+fn are_on_every_target(view: &View, mut kernels: impl Iterator<Item = Option<NameId>>) -> bool {
+    let objects = &view.module.device.objects;
+    let mut unbroken = vec![0u32; view.module.device.names.count()];
+    for (index, object) in (0..).zip(objects) {
+        for kernel in object.kernels.iter().filter(|kernel| !kernel.local) {
+            let count = &mut unbroken[kernel.name as usize];
+            *count += u32::from(*count == index);
+        }
+    }
+    kernels.all(|id| id.is_some_and(|id| unbroken[id as usize] as usize == objects.len()))
 }
 
 fn presence(view: &View, wanted: Wanted) -> Vec<Presence> {
