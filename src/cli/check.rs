@@ -84,6 +84,8 @@ impl Check {
                 out.write_all(page.text.as_bytes())
             }
         })?;
+        // The process ends next, and freeing a large report name by name would only delay that.
+        let report = std::mem::ManuallyDrop::new(report);
         match &self.write_baseline {
             Some(path) => write_baseline(terminal, path, &report),
             None => Ok(report.exit_code()),

@@ -108,7 +108,7 @@ pub fn symbol(module: usize, registration: &Registration, targets: Arc<[Target]>
 
 pub fn group(origin: &Origin, mut observations: Vec<Observation>) -> Vec<Finding> {
     let mut order: Vec<usize> = (0..observations.len()).collect();
-    order.sort_by(|one, other| observations[*one].key().cmp(&observations[*other].key()));
+    order.sort_by_cached_key(|index| observations[*index].key());
     let runs = order.chunk_by(|one, other| observations[*one].key() == observations[*other].key());
     let runs: Vec<&[usize]> = runs.collect();
     runs.into_iter().map(|run| finding(origin, run, &mut observations)).collect()

@@ -110,7 +110,9 @@ fn packages_from_the_real_tools_are_read() {
 fn sarif_follows_the_standards_schema() {
     let path =
         std::env::var("SARIF_SCHEMA").expect("SARIF_SCHEMA must name a copy of sarif-schema-2.1.0.json");
-    let schema = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    // The published pattern for language tags has a stray bracket, which a strict validator refuses.
+    let schema = std::fs::read_to_string(path).unwrap().replace("{2}]?$", "{2}$");
+    let schema = serde_json::from_str(&schema).unwrap();
     let report =
         fatlint(&[".", "absent", "--format", "sarif", "--gpu", "MI210", "--rocm", "6.0"]).exits(2).json();
     let validator = jsonschema::options().should_validate_formats(true).build(&schema).unwrap();
