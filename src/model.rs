@@ -37,6 +37,8 @@ pub struct Binary<'a> {
     pub modules: Vec<Module<'a>>,
     /// The host symbols of nvcc's launch code for template kernels.
     pub launch_wrappers: Vec<&'a [u8]>,
+    /// The places where host code launches a null kernel.
+    pub null_launches: Vec<String>,
     /// What could not be read, outside any one module's device code.
     pub unchecked: Vec<String>,
     /// Things worth telling that are neither faults nor gaps.

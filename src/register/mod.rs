@@ -11,6 +11,7 @@ mod aarch64;
 mod calls;
 mod machine;
 mod memory;
+mod null_launch;
 mod references;
 mod table;
 mod tracer;
@@ -20,7 +21,7 @@ mod x86;
 use foldhash::{HashMap, HashSet};
 
 use crate::host::Image;
-use crate::model::Registration;
+use crate::model::{Registration, Runtime};
 use tracer::Trace;
 pub use wrapper::{Pointee, Wrapper, Wrappers};
 pub use x86::prepare;
@@ -42,6 +43,7 @@ pub struct HostModule<'a> {
 #[derive(Default)]
 pub struct Recovered<'a> {
     pub modules: Vec<HostModule<'a>>,
+    pub null_launches: Vec<String>,
     pub unchecked: Vec<String>,
 }
 
@@ -76,6 +78,9 @@ pub fn recover<'a>(image: &Image<'a>, Wrappers { sound: wrappers, broken }: &Wra
     }
     table::add_entries(image, &mut recovered);
     references::mark_unreferenced(image, &mut recovered.modules);
+    if recovered.modules.iter().any(|module| module.wrapper.runtime == Runtime::Cuda) {
+        recovered.null_launches = null_launch::find(image);
+    }
     if recovered.modules.is_empty() && broken.is_empty() && calls::imports_a_runtime(image) {
         recovered.unchecked.push("it registers a fat binary, but no wrapper for one was found".into());
     }
@@ -108,7 +113,7 @@ fn account<'a>(image: &Image<'a>, wrappers: &[Wrapper], trace: Trace<'a>) -> Rec
         }
         modules.push(HostModule { traced, ..HostModule::new(*wrapper) });
     }
-    Recovered { modules: merged(image, modules), unchecked }
+    Recovered { modules: merged(image, modules), null_launches: Vec::new(), unchecked }
 }
 
 /// One module for each fat binary, in the order of registration.

@@ -21,7 +21,7 @@ struct Layout {
 const LLVM_19: Layout = Layout { size: 32, address: 0, name: 8, byte_count: 16, flags: 24 };
 const LLVM_20: Layout = Layout { size: 56, flags: 12, address: 16, name: 24, byte_count: 32 };
 
-pub fn add_entries<'a>(image: &Image<'a>, Recovered { modules, unchecked }: &mut Recovered<'a>) {
+pub fn add_entries<'a>(image: &Image<'a>, Recovered { modules, unchecked, .. }: &mut Recovered<'a>) {
     let mut all = Vec::new();
     for (section, runtime) in image.sections_for(Role::Entries) {
         if let Err(address) = entries(image, section, runtime, &mut all) {

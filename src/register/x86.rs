@@ -62,6 +62,10 @@ impl<'i, 'a> X86<'i, 'a> {
         Some(())
     }
 
+    pub fn last_length(&self) -> usize {
+        self.instruction.len()
+    }
+
     /// Stack probes such as `__chkstk` preserve every register, and `sub rsp, rax` follows them.
     fn is_stack_probe(&self) -> bool {
         let rest = self.code.1.get(self.decoder.position()..).unwrap_or_default();

@@ -2,7 +2,7 @@
 //!
 //! nvcc takes its list of registrations from a device pass. For a template instantiation that only
 //! the host pass sees it registers nothing, and the launch wrapper that it leaves launches a null
-//! kernel. Only the wrappers' symbols show this, so they must not be inlined or stripped.
+//! kernel. The wrapper's symbol names the kernel; once inlined or stripped, only the call is left.
 
 use foldhash::HashSet;
 use rayon::prelude::*;
@@ -16,17 +16,21 @@ use crate::text;
 
 static WORDING: Wording = Wording {
     headline: |group| format!("the host can launch {} that no GPU has code for", group.counted("kernel")),
-    at_run_time: |_| "the launch fails with \"invalid device function\"".into(),
+    at_run_time: |_| FAILURE.into(),
 };
+
+const FAILURE: &str = "the launch fails with \"invalid device function\"";
 
 pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     let Some(module) = binary.modules.iter().position(|module| module.runtime == Runtime::Cuda) else {
         return;
     };
-    if binary.launch_wrappers.is_empty() || !binary.unchecked.is_empty() {
-        return;
+    let can_name = !binary.launch_wrappers.is_empty() && binary.unchecked.is_empty();
+    let wrappers = if can_name { unregistered(binary) } else { Vec::new() };
+    if binary.null_launches.len() > wrappers.len() {
+        found.push(nameless(binary, module));
     }
-    for wrapper in unregistered(binary) {
+    for wrapper in wrappers {
         let detail = Some("this is its launch code; the kernel was never compiled or registered".into());
         let targets = binary.modules[module].device.targets().into();
         let symbol =
@@ -36,6 +40,19 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
             Cause::Absent,
         ));
     }
+}
+
+fn nameless(binary: &Binary, module: usize) -> Observation {
+    let message = "the host can launch a template kernel that was never compiled or registered".into();
+    let targets = binary.modules[module].device.targets();
+    let observation = Observation::new(Rule::MissingKernel, vec![module], targets, message);
+    let mut observation = cause::with_cause(observation, Cause::Absent);
+    let place = format!(
+        "nvcc left a null launch at {}; an unoptimized build with symbols gives the kernel's name",
+        text::listed(&binary.null_launches, 4)
+    );
+    observation.notes.splice(..0, [place, format!("at run time: {FAILURE}")]);
+    observation
 }
 
 fn unregistered<'a>(binary: &Binary<'a>) -> Vec<&'a [u8]> {

@@ -130,6 +130,7 @@ impl<'s, 'a> Reading<'s, 'a> {
         }));
         let mut scanned = self.read_device_halves(form, located, ready);
         scanned.binary.unchecked = recovered.unchecked;
+        scanned.binary.null_launches = recovered.null_launches;
         for (module, host) in scanned.binary.modules.iter_mut().zip(recovered.modules) {
             attach(module, host);
         }
@@ -211,8 +212,8 @@ impl<'s, 'a> Reading<'s, 'a> {
             modules.push(Module { runtime: located.runtime, registrations: Vec::new(), device, idle: false });
             stored.push(located.stored);
         }
-        let binary =
-            Binary { form, modules, launch_wrappers: Vec::new(), unchecked: Vec::new(), notes: Vec::new() };
+        let (launch_wrappers, null_launches, unchecked, notes) = Default::default();
+        let binary = Binary { form, modules, launch_wrappers, null_launches, unchecked, notes };
         Scanned { origin: self.origin, binary, file: self.file, stored, inflater: self.inflater }
     }
 }

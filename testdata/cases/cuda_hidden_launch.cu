@@ -1,7 +1,7 @@
 // The only launch is invisible to the device pass, so the template is never instantiated there.
-// Clang registers it all the same. nvcc does not, and only its unoptimized launch code shows the fault.
-// builds: clang-cuda* nvcc-O0
-// prebuilt: nvcc-O0
+// Clang registers it all the same. nvcc does not, and launches a null kernel.
+// builds: clang-cuda* nvcc nvcc-O0 nvcc-debug nvcc-lz4 nvcc-zstd nvcc-stand-in nvcc-*cudart nvcc-rdc*
+// prebuilt: nvcc nvcc-O0
 // gpus: sm_80
 // expect: error missing-kernel absent
 template <class T> __global__ void clear(T *o) { *o = 0; }
