@@ -10,6 +10,8 @@ mod metadata;
 mod ptx;
 mod spirv;
 
+use std::ops::Range;
+
 use anyhow::{Result, bail};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -61,9 +63,16 @@ impl<'a> Reading<'_, 'a> {
             };
             // A thread that waits for others takes on more work, and must not hold a buffer then.
             let mut code = if self.divide && container.compressed_version.is_none() {
-                let pieces =
-                    entries.par_iter().enumerate().fold(|| self.reader(), add).map(|reader| reader.code);
-                pieces.reduce_with(DeviceCode::followed_by).unwrap_or_default()
+                let read = |range: Range<usize>| {
+                    let indexed = range.into_par_iter().map(|index| (index, &entries[index]));
+                    let pieces = indexed.fold(|| self.reader(), add).map(|reader| reader.code);
+                    pieces.reduce_with(DeviceCode::followed_by)
+                };
+                // Inflating takes far longer than reading tables, so the most of it starts first.
+                let inflated = |index: &usize| entries[*index].block.packing.map(|(_, size)| size);
+                let slowest = (0..entries.len()).rev().max_by_key(inflated).unwrap_or(0);
+                let (back, front) = rayon::join(|| read(slowest..entries.len()), || read(0..slowest));
+                front.into_iter().chain(back).reduce(DeviceCode::followed_by).unwrap_or_default()
             } else {
                 entries.iter().enumerate().fold(self.reader(), add).code
             };
