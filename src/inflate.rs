@@ -145,7 +145,7 @@ fn zstd_extent(data: &[u8]) -> Result<(&[u8], u64)> {
 fn decode(codec: Codec, stream: &[u8], output: &mut [u8]) -> Result<()> {
     let written = match codec {
         Codec::Zstd => zstd::bulk::decompress_to_buffer(stream, output)?,
-        Codec::Lz4 => lz4_flex::block::decompress_into(stream, output)?,
+        Codec::Lz4 => lz4::block::decompress_to_buffer(stream, Some(output.len().try_into()?), output)?,
         Codec::Zlib => {
             let mut decoder = flate2::bufread::ZlibDecoder::new(stream);
             decoder.read_exact(output)?;

@@ -48,9 +48,16 @@ fn start() -> ExitCode {
     }))
 }
 
+/// glibc opens a new thread's heap one page at a time, and each step stalls the other threads' page
+/// faults. A few large blocks, just under the size that it maps apart, open it once for good.
+fn widen_heap() {
+    std::hint::black_box([(); 8].map(|()| Vec::<u8>::with_capacity(120 << 10)));
+}
+
 fn run(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
     let jobs = arguments.common.jobs.unwrap_or(0).into();
     let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_SIZE);
+    let pool = pool.start_handler(|_| widen_heap());
     // One thread less to start and wake is a twentieth of a small check.
     pool.use_current_thread().build_global().context("cannot start threads; try fewer with --jobs")?;
     match arguments.command {
