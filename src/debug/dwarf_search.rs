@@ -66,7 +66,7 @@ pub fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &Wanted) -> Resu
         }
         let name = match described.name {
             Some(name) => dwarf.attr_string(&unit, name).ok().map(|name| name.slice()),
-            None => (tag == dw::DW_TAG_namespace).then_some(&b"(anonymous namespace)"[..]),
+            None => (tag == dw::DW_TAG_namespace).then_some(name::ANONYMOUS.as_bytes()),
         };
         let name = name.filter(|name| wanted.identifiers.contains(super::leading_name(name)));
         if let Some(name) = name

@@ -33,7 +33,7 @@ struct Request {
 impl Request {
     /// Another unit's type of this name is another type.
     fn is_private(&self) -> bool {
-        self.key.contains("(anonymous namespace)")
+        self.key.contains(name::ANONYMOUS)
     }
 }
 
@@ -168,9 +168,7 @@ fn size_parameters(
         );
     }
     // A lambda or a local class has no name that debug info would repeat.
-    types.retain(|(_, text)| {
-        !text.contains('{') && !text.replace("(anonymous namespace)", "").contains(")::")
-    });
+    types.retain(|(_, text)| !text.contains('{') && !text.replace(name::ANONYMOUS, "").contains(")::"));
     let request = |index: usize| Request {
         unit: types[index].0,
         key: name::type_key(types[index].1).unwrap_or_default(),

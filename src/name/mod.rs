@@ -21,7 +21,7 @@ pub use compare::{Difference, Place, Verdict, Way, compare, differences};
 pub use contrast::Contrast;
 pub use demangle::{Abi, demangle, readable};
 pub use mangled::{
-    LAUNCH_WRAPPER_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity, is_template, stem,
+    ANONYMOUS, LAUNCH_WRAPPER_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity, is_template, stem,
     without_lambda_numbers,
 };
 pub use neutral::{Entity, type_key};

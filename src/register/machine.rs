@@ -174,6 +174,12 @@ impl Machine<'_, '_> {
         self.memory.load(top, 8)
     }
 
+    /// Forgets what a called function need not preserve.
+    pub fn clobber(&mut self, convention: &Convention) {
+        self.registers.keep_only(convention.preserved);
+        self.flags = None;
+    }
+
     /// Returns from a function that was just entered, and gives the address to go on from.
     pub fn leave(&mut self, convention: &Convention) -> Value {
         match convention.link {

@@ -92,7 +92,7 @@ impl<'i, 'a> Sweep<'i, 'a> {
         let is_launch = has_empty_sizes && is(0, 8, 0) && is(5, 8, 0);
         self.constructed = if is(1, 4, 0) && is(2, 4, 1) && is(3, 4, 1) { self.constructed + 1 } else { 0 };
         self.machine.leave(self.convention);
-        self.machine.registers.keep_only(self.convention.preserved);
+        self.machine.clobber(self.convention);
         is_launch
     }
 }

@@ -169,13 +169,8 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             self.argument(1).zip(self.argument(3)).is_none().then_some(())?;
         }
         self.machine.leave(self.convention);
-        self.clobber();
+        self.machine.clobber(self.convention);
         Some(frame.returns_to)
-    }
-
-    fn clobber(&mut self) {
-        self.machine.registers.keep_only(self.convention.preserved);
-        self.machine.flags = None;
     }
 
     /// Handles a transfer of control to `target`, and says where decoding goes on.
@@ -209,7 +204,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             }
             let Some(caller) = self.machine.leave(self.convention) else { return Ok(None) };
             if call != Some(Call::Transparent) {
-                self.clobber();
+                self.machine.clobber(self.convention);
                 self.machine.registers.set(self.convention.result, result);
             }
             target = caller;

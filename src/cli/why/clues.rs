@@ -177,7 +177,7 @@ impl Clues {
 /// A demangled name up to its first bracket, which has no spaces.
 fn head(text: &str) -> String {
     let text =
-        text.trim_start_matches("void ").trim_start_matches("__cdecl ").replace("(anonymous namespace)", "_");
+        text.trim_start_matches("void ").trim_start_matches("__cdecl ").replace(crate::name::ANONYMOUS, "_");
     text.split(['<', '(']).next().unwrap_or_default().into()
 }
 
