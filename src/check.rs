@@ -8,9 +8,10 @@ use crate::input::Origin;
 use crate::model::Binary;
 use crate::options::Options;
 use crate::policy::Sieve;
-use crate::report::{FileReport, Finding, Report};
-use crate::rules::{self, Coverage, Observation};
-use crate::scan::{self, Detail, Input, Scan, Scanned};
+use crate::report::{FileReport, Report};
+use crate::rules::{self, Coverage, Finding, Observation};
+use crate::scan::{self, Input, Scan, Scanned};
+use crate::settings::Detail;
 
 /// What the rules made of one binary.
 pub struct Judged {
@@ -22,25 +23,32 @@ pub struct Judged {
 impl Judged {
     /// The file's facts, with no rule applied.
     pub fn unjudged(scanned: &Scanned, options: &Options) -> Self {
-        let (file, coverage) =
-            (FileReport::of(scanned.origin, &scanned.binary), Coverage::of(&scanned.binary, options));
+        let (file, coverage) = (
+            FileReport::of(scanned.origin, &scanned.binary),
+            Coverage::of(&scanned.binary, &options.platform()),
+        );
         Self { file, findings: Vec::new(), coverage }
     }
 }
 
 pub fn run(input: Input, options: &Options) -> Report {
     let sieve = Sieve::new(&options.policy);
-    let scan = scan::scan(input, options, Detail::HostTypes, |scanned| {
+    let settings = options.settings(Detail::Everything);
+    let scan = scan::scan(input, &settings, |scanned| {
         judge(scanned, options, |observation| sieve.keeps(scanned.origin, observation))
     });
+    let across = rules::interposed_across_files(&scan.linked, &settings, &options.platform());
     let mut report = assemble(scan, input, options, |origin, observation| sieve.keeps(origin, observation));
+    for (origin, observation) in across {
+        report.findings.extend(rules::group(&origin, vec![observation]));
+    }
     sieve.account(&mut report);
     report
 }
 
 pub fn judge(scanned: &Scanned, options: &Options, keeps: impl Fn(&mut Observation) -> bool) -> Judged {
     let mut judged = Judged::unjudged(scanned, options);
-    let mut observations = rules::apply(&scanned.binary, options, &mut judged.file.notes);
+    let mut observations = rules::apply(scanned, &options.platform(), &mut judged.file.notes);
     observations.retain_mut(keeps);
     add_source_lines(scanned, &mut observations);
     Judged { findings: rules::group(scanned.origin, observations), ..judged }
@@ -62,13 +70,13 @@ pub fn assemble(
     // What could not be read may well hold the code that was asked for.
     if scan.failures.is_empty() {
         let whole = input.as_origin();
-        let mut observations = coverage.gaps(options);
+        let mut observations = coverage.gaps(&options.platform());
         observations.retain_mut(|observation| keeps(&whole, observation));
         report.findings.extend(rules::group(&whole, observations));
     }
     report.files.extend(scan.without_gpu_code.iter().filter(|origin| origin.named).map(FileReport::empty));
     for failures in scan.failures.chunk_by(|one, other| one.0.path == other.0.path) {
-        let unchecked = failures.iter().map(|(_, cause)| cause.clone()).collect();
+        let unchecked = failures.iter().map(|(_, cause)| cause.to_string()).collect();
         report.files.push(FileReport { unchecked, ..FileReport::empty(&failures[0].0) });
     }
     report.files.sort_by(|one, other| one.path.cmp(&other.path));

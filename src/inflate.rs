@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::MmapMut;
 use serde::Serialize;
 
-use crate::options::{Limits, Refusal};
+use crate::gap::{Gap, GapKind};
+use crate::settings::Limits;
 use crate::{bytes, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -33,13 +34,13 @@ impl Codec {
 
 /// Bytes as a file holds them.
 #[derive(Debug, Clone, Copy)]
-pub struct Block<'a> {
+pub struct Packed<'a> {
     pub bytes: &'a [u8],
     /// The codec and the declared size, if they are compressed.
     pub packing: Option<(Codec, u64)>,
 }
 
-impl<'a> Block<'a> {
+impl<'a> Packed<'a> {
     pub fn plain(bytes: &'a [u8]) -> Self {
         Self { bytes, packing: None }
     }
@@ -77,7 +78,7 @@ impl Inflater {
     }
 
     /// Lends the block's inflated bytes to `reader`.
-    pub fn with<T>(&self, block: Block, reader: impl FnOnce(&[u8]) -> T) -> Result<T> {
+    pub fn with<T>(&self, block: Packed, reader: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let Some((codec, declared)) = block.packing else {
             return Ok(reader(block.bytes));
         };
@@ -91,11 +92,14 @@ impl Inflater {
         );
         let size = usize::try_from(declared).ok().filter(|_| declared <= self.limit);
         let size = size.ok_or_else(|| {
-            Refusal(format!(
-                "inflates to {}, over the limit of {} (raise it with --max-inflated)",
-                text::byte_size(declared),
-                text::byte_size(self.limit),
-            ))
+            Gap::new(
+                GapKind::Limit,
+                format!(
+                    "inflates to {}, over the limit of {} (raise it with --max-inflated)",
+                    text::byte_size(declared),
+                    text::byte_size(self.limit),
+                ),
+            )
         })?;
         let mut buffer = self.buffer(size)?;
         let outcome = decode(codec, stream, &mut buffer[..size]).map(|()| reader(&buffer[..size]));
@@ -109,7 +113,10 @@ impl Inflater {
             return Ok(buffer);
         }
         let buffer = MmapMut::map_anon(size.max(1).next_multiple_of(HUGE_PAGE)).map_err(|error| {
-            Refusal(format!("no memory to inflate {}: {error}", text::byte_size(size as u64)))
+            Gap::new(
+                GapKind::Limit,
+                format!("no memory to inflate {}: {error}", text::byte_size(size as u64)),
+            )
         })?;
         #[cfg(target_os = "linux")]
         if size >= HUGE_PAGE / 8 {

@@ -29,11 +29,17 @@ mod check;
 pub mod cli;
 mod debug;
 mod device;
+mod error;
 mod fatbin;
+mod gap;
+mod glob;
 mod gpu;
 mod host;
 mod inflate;
 mod input;
+mod launch;
+mod linkage;
+mod machine;
 mod model;
 mod msgpack;
 mod name;
@@ -43,20 +49,25 @@ mod register;
 mod report;
 mod rules;
 mod scan;
+mod settings;
 #[doc(hidden)]
 pub mod stages;
 mod text;
+mod versionless;
 
-use std::fmt;
 use std::path::Path;
 
+pub use error::Error;
+pub use gap::{Gap, GapKind};
+pub use glob::PathGlob;
 pub use gpu::{Gpu, Release, Target};
-pub use model::Runtime;
+pub use model::{Flaw, Location, Runtime};
 pub use name::{Verdict, compare as compare_names, demangle};
-pub use options::{Limits, Options, Progress};
+pub use options::Options;
 pub use policy::{Baseline, Config, Level, Policy};
-pub use report::{FileReport, Finding, Location, Report, Severity, Symbol};
-pub use rules::{Cause, Rule};
+pub use report::{FileReport, Report};
+pub use rules::{Advice, Cause, Finding, Rule, Severity, Symbol, Topic};
+pub use settings::{Limits, Progress};
 
 /// Checks a binary, folder or package. What cannot be read is listed in the report as unchecked.
 pub fn check_path(path: impl AsRef<Path>, options: &Options) -> Report {
@@ -73,15 +84,3 @@ pub fn check_paths(paths: &[impl AsRef<Path>], options: &Options) -> Report {
 pub fn check_bytes(name: &str, bytes: &[u8], options: &Options) -> Report {
     check::run(scan::Input::Bytes { name, bytes }, options)
 }
-
-/// A GPU name, rule, release, config file or baseline that could not be understood.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Error(String);
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

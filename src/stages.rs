@@ -2,7 +2,8 @@
 
 use crate::host::Image;
 use crate::options::Options;
-use crate::scan::{self, Detail, Input};
+use crate::scan::{self, Input};
+use crate::settings::Detail;
 use crate::{register, rules};
 
 /// Lays out the host file, and gives the number of its initializers.
@@ -24,17 +25,18 @@ pub fn recover(bytes: &[u8]) -> Option<usize> {
 
 /// Also reads the device code, and gives the number of modules.
 pub fn read(bytes: &[u8]) -> usize {
-    let scan = scan::scan(Input::Bytes { name: "", bytes }, &Options::default(), Detail::Names, |one| {
-        one.binary.modules.len()
-    });
+    let scan =
+        scan::scan(Input::Bytes { name: "", bytes }, &Options::default().settings(Detail::Names), |one| {
+            one.binary.modules.len()
+        });
     scan.results.iter().map(|(_, modules)| modules).sum()
 }
 
 /// Reads a binary once, and hands `measure` a function that applies the rules to it.
 pub fn with_rules(bytes: &[u8], measure: impl FnOnce(&dyn Fn() -> usize)) {
     let options = Options::default();
-    scan::with_binary(bytes, &options, |binary| {
-        measure(&|| rules::apply(binary, &options, &mut Vec::new()).len())
+    scan::with_binary(bytes, &options.settings(Detail::Everything), |binary| {
+        measure(&|| rules::apply(binary, &options.platform(), &mut Vec::new()).len())
     });
 }
 

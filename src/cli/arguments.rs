@@ -155,9 +155,9 @@ impl Platform {
         };
         if native {
             let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-            let topology =
-                variable("FATLINT_KFD_TOPOLOGY").unwrap_or_else(|| "/sys/class/kfd/kfd/topology".into());
-            gpus.extend(gpu::native_gpus(Path::new(&topology), variable)?);
+            let found = gpu::this_machine(variable)?.gpus;
+            anyhow::ensure!(!found.is_empty(), "`native` found no GPU on this machine; name the GPU instead");
+            gpus.extend(found);
         }
         let mut seen = foldhash::HashSet::default();
         gpus.retain(|gpu| seen.insert(gpu.target().clone()));

@@ -17,7 +17,8 @@ use crate::gpu::{Gpu, Target};
 use crate::input::{self, Origin};
 use crate::model::CodeFormat;
 use crate::report::text::Verbosity;
-use crate::scan::{self, Detail, Input, Scanned};
+use crate::scan::{self, Input, Scanned};
+use crate::settings::Detail;
 use crate::{bytes, text};
 
 const EXAMPLES: &str = "\
@@ -68,9 +69,11 @@ impl Extract {
         }
         let targets = self.targets();
         let scan = progress::during(terminal, &options, || {
-            scan::scan(Input::Paths(&paths), &options, Detail::Names, |one| self.extract(one, &targets))
+            scan::scan(Input::Paths(&paths), &options.settings(Detail::Names), |one| {
+                self.extract(one, &targets)
+            })
         });
-        let (mut failures, mut offered) = (scan.failures, Vec::new());
+        let (mut failures, mut offered) = (scan.failure_texts(), Vec::new());
         for (origin, outcome) in scan.results {
             written.extend(outcome.written);
             offered.extend(outcome.offered);
@@ -131,7 +134,7 @@ impl Extract {
                     name += &format!(".{number}");
                 }
                 // PTX is stored with a terminator and padding.
-                let code = if format == Some(CodeFormat::Ptx) {
+                let code = if matches!(format, Some(CodeFormat::Ptx { .. })) {
                     bytes::c_string(code, 0).unwrap_or(code)
                 } else {
                     code
@@ -139,8 +142,11 @@ impl Extract {
                 outcome.written.push(self.write(&format!("{name}.{}", extension(format)), code)?);
                 Ok(())
             });
-            let missing =
-                device.defects.iter().filter(|_| device.objects.is_empty()).map(|defect| defect.text.clone());
+            let missing = device
+                .defects
+                .iter()
+                .filter(|_| device.objects.is_empty())
+                .map(|defect| crate::rules::describe_flaw(&defect.flaw));
             let causes: Vec<String> =
                 done.map_or_else(|error| vec![format!("{error:#}")], |()| missing.collect());
             outcome.failures.extend(causes.iter().map(|cause| format!("module {index}: {cause}")));
@@ -197,10 +203,12 @@ impl Extract {
 fn extension(format: Option<CodeFormat>) -> &'static str {
     match format {
         Some(CodeFormat::Amdgpu { .. }) => "hsaco",
-        Some(CodeFormat::Cubin) => "cubin",
-        Some(CodeFormat::Ptx) => "ptx",
+        Some(CodeFormat::Cubin { .. }) => "cubin",
+        Some(CodeFormat::Ptx { .. }) => "ptx",
         Some(CodeFormat::Bitcode) => "bc",
         Some(CodeFormat::Spirv) => "spv",
+        Some(CodeFormat::LtoIr) => "ltoir",
+        Some(CodeFormat::TileIr) => "tileir",
         None => "bin",
     }
 }

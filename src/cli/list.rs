@@ -10,12 +10,13 @@ use serde::Serialize;
 use super::arguments::{Reading, as_paths};
 use super::output::Terminal;
 use super::{progress, symbols, uris};
-use crate::gpu::{self, Release, Target};
+use crate::gpu::{Release, Target};
 use crate::inflate::Codec;
 use crate::model::{CodeFormat, Form, Runtime};
 use crate::report::style::{BOLD, PLAIN, Page};
 use crate::report::{FileReport, json};
-use crate::scan::{self, Detail, Input, Scanned};
+use crate::scan::{self, Input, Scanned};
+use crate::settings::Detail;
 use crate::text::{self, counted};
 
 const EXAMPLES: &str = "\
@@ -98,7 +99,7 @@ impl List {
         if self.uris {
             return uris::print(
                 terminal,
-                scan::scan(Input::Paths(&paths), &options, Detail::Names, uris::lines),
+                scan::scan(Input::Paths(&paths), &options.settings(Detail::Names), uris::lines),
             );
         }
         let filter = self.filter.as_deref().or(self.symbols.then_some(""));
@@ -108,7 +109,7 @@ impl List {
             ..Listing::of(scanned)
         };
         let scan = progress::during(terminal, &options, || {
-            scan::scan(Input::Paths(&paths), &options, detail, listing)
+            scan::scan(Input::Paths(&paths), &options.settings(detail), listing)
         });
         let has_match = |listing: &&Listing| {
             self.filter.is_none() || listing.symbols.as_ref().is_some_and(|symbols| !symbols.is_empty())
@@ -119,7 +120,7 @@ impl List {
             let unreadable = scan
                 .failures
                 .iter()
-                .map(|(origin, cause)| serde_json::json!({"path": origin.path, "cause": cause}))
+                .map(|(origin, cause)| serde_json::json!({"path": origin.path, "cause": cause.to_string()}))
                 .collect();
             terminal.write(|out| {
                 json::write(out, &Document { schema: json::SCHEMA_VERSION, files, unreadable })
@@ -136,7 +137,7 @@ impl List {
             }
             terminal.print(&page)?;
         }
-        let mut gaps = scan.failures;
+        let mut gaps = scan.failure_texts();
         for (origin, listing) in &scan.results {
             gaps.extend(listing.file.unchecked.iter().map(|cause| (origin.clone(), cause.clone())));
         }
@@ -147,10 +148,12 @@ impl List {
 fn format_name(format: Option<CodeFormat>) -> String {
     match format {
         Some(CodeFormat::Amdgpu { version }) => format!("code object v{version}"),
-        Some(CodeFormat::Cubin) => "cubin".into(),
-        Some(CodeFormat::Ptx) => "PTX".into(),
+        Some(CodeFormat::Cubin { .. }) => "cubin".into(),
+        Some(CodeFormat::Ptx { .. }) => "PTX".into(),
         Some(CodeFormat::Bitcode) => "LLVM bitcode".into(),
         Some(CodeFormat::Spirv) => "SPIR-V".into(),
+        Some(CodeFormat::LtoIr) => "LTO IR".into(),
+        Some(CodeFormat::TileIr) => "Tile IR".into(),
         None => "unreadable".into(),
     }
 }
@@ -176,12 +179,15 @@ impl Listing {
             row.kernels += object.kernels.len();
             row.variables += object.variables.iter().filter(|variable| device.is_users(variable)).count();
             row.bytes = row.bytes.saturating_add(object.size);
-            requirements.extend(gpu::requirements(device, object));
+            requirements.extend(crate::rules::requirements(device, object));
         }
         let oldest_rocm = requirements.last().map(|requirement| requirement.since);
         requirements.retain(|requirement| Some(requirement.since) == oldest_rocm);
         let defects = devices().enumerate().flat_map(|(index, device)| {
-            device.defects.iter().map(move |defect| format!("module {index}: {}", defect.text))
+            device
+                .defects
+                .iter()
+                .map(move |defect| format!("module {index}: {}", crate::rules::describe_flaw(&defect.flaw)))
         });
         Self {
             file: FileReport::of(scanned.origin, &scanned.binary),

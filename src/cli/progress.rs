@@ -7,8 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use super::output::Terminal;
-use crate::options::{Options, Progress};
+use crate::options::Options;
 use crate::report::text::Verbosity;
+use crate::settings::Progress;
 use crate::text;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);

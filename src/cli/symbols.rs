@@ -46,7 +46,8 @@ fn of_module(index: usize, module: &Module, filter: &str) -> Vec<Listed> {
     for object in &device.objects {
         let on = |size| OnTarget { target: object.target.clone(), size, registers: None, scratch: None };
         for kernel in object.kernels.iter().filter(|kernel| !kernel.local) {
-            let compiled = matches!(object.format, Some(CodeFormat::Amdgpu { .. } | CodeFormat::Cubin));
+            let compiled =
+                matches!(object.format, Some(CodeFormat::Amdgpu { .. } | CodeFormat::Cubin { .. }));
             let resources = OnTarget {
                 registers: compiled.then_some(kernel.registers),
                 scratch: compiled.then_some(kernel.scratch),

@@ -88,5 +88,5 @@ pub fn print(terminal: &Terminal, scan: scan::Scan<(Vec<String>, usize)>) -> Res
     }
     terminal.print(&page)?;
     terminal.print_aside(&aside);
-    Ok(terminal.report_gaps(&scan.failures))
+    Ok(terminal.report_gaps(&scan.failure_texts()))
 }

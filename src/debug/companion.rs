@@ -9,7 +9,7 @@ use object::Object;
 use super::{dwarf, pdb};
 use crate::host::Image;
 use crate::input::{self, Contents, Origin};
-use crate::options::Options;
+use crate::settings::Settings;
 use crate::text;
 
 pub struct Companion {
@@ -17,16 +17,21 @@ pub struct Companion {
     pub contents: Contents<'static>,
 }
 
-pub fn find(image: &Image, origin: &Origin, options: &Options, notes: &mut Vec<String>) -> Option<Companion> {
+pub fn find(
+    image: &Image,
+    origin: &Origin,
+    settings: &Settings,
+    notes: &mut Vec<String>,
+) -> Option<Companion> {
     if !image.is_linked() || dwarf::is_present(image) {
         return None;
     }
     let real = origin.on_disk.as_ref().and_then(|path| fs::canonicalize(path).ok());
     let folder = real.as_deref().and_then(Path::parent);
     let candidates = if image.is_windows() {
-        pdb_candidates(image, origin, folder, options)
+        pdb_candidates(image, origin, folder, settings)
     } else {
-        elf_candidates(image, folder, options)
+        elf_candidates(image, folder, settings)
     };
     let mut strangers = Vec::new();
     for path in candidates.into_iter().filter(|path| Some(path) != real.as_ref()) {
@@ -49,16 +54,21 @@ fn file_name(path: &[u8]) -> String {
     text::lossy(path).rsplit(['/', '\\', ':']).next().unwrap_or_default().into()
 }
 
-fn pdb_candidates(image: &Image, origin: &Origin, folder: Option<&Path>, options: &Options) -> Vec<PathBuf> {
+fn pdb_candidates(
+    image: &Image,
+    origin: &Origin,
+    folder: Option<&Path>,
+    settings: &Settings,
+) -> Vec<PathBuf> {
     let Ok(Some(record)) = image.file.pdb_info() else { return Vec::new() };
     let own_name = Path::new(&file_name(origin.installed.as_bytes())).with_extension("pdb");
     let names = [file_name(record.path()).into(), own_name];
-    let folders = folder.into_iter().chain(options.debug_dirs.iter().map(PathBuf::as_path));
+    let folders = folder.into_iter().chain(settings.debug_dirs.iter().map(PathBuf::as_path));
     folders.flat_map(|folder| names.iter().map(move |name| folder.join(name))).collect()
 }
 
-fn elf_candidates(image: &Image, folder: Option<&Path>, options: &Options) -> Vec<PathBuf> {
-    let roots = || options.debug_dirs.iter().map(PathBuf::as_path).chain([Path::new("/usr/lib/debug")]);
+fn elf_candidates(image: &Image, folder: Option<&Path>, settings: &Settings) -> Vec<PathBuf> {
+    let roots = || settings.debug_dirs.iter().map(PathBuf::as_path).chain([Path::new("/usr/lib/debug")]);
     let mut candidates = Vec::new();
     if let Ok(Some([first, rest @ ..])) = image.file.build_id() {
         let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
@@ -66,7 +76,7 @@ fn elf_candidates(image: &Image, folder: Option<&Path>, options: &Options) -> Ve
     }
     if let Ok(Some((name, _))) = image.file.gnu_debuglink() {
         let name = file_name(name);
-        candidates.extend(options.debug_dirs.iter().map(|root| root.join(&name)));
+        candidates.extend(settings.debug_dirs.iter().map(|root| root.join(&name)));
         if let Some(folder) = folder {
             candidates.extend([folder.join(&name), folder.join(".debug").join(&name)]);
             candidates.extend(

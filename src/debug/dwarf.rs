@@ -10,10 +10,10 @@ use gimli::{EndianSlice, LittleEndian, SectionId, UnitHeader, UnitType};
 use object::{CompressionFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rayon::prelude::*;
 
-use super::dwarf_search::{Dwarf, Found, Slice, Wanted, search};
+use super::dwarf_search::{Dwarf, Found, Slice, SoughtTypes, search};
 use super::{Request, Sizes};
 use crate::host::Image;
-use crate::inflate::{Block, Codec, Inflater};
+use crate::inflate::{Codec, Inflater, Packed};
 
 pub fn is_present(image: &Image) -> bool {
     image.sections_named(".debug_info").next().is_some()
@@ -66,15 +66,16 @@ fn find(
             asked.entry(*unit).or_default().insert(&request.key);
         }
     }
-    let own =
-        asked.par_iter().map(|(unit, keys)| Ok((*unit, search(dwarf, headers[*unit], &Wanted::new(keys))?)));
+    let own = asked
+        .par_iter()
+        .map(|(unit, keys)| Ok((*unit, search(dwarf, headers[*unit], &SoughtTypes::new(keys))?)));
     let own: HashMap<usize, Found> = in_order(own)?.into_iter().collect();
     let in_own_unit = |request: &Request| own.get(owners.get(&request.unit)?)?.get(&request.key).copied();
     let open = requests.iter().filter(|request| in_own_unit(request).is_none() && !request.is_private());
     let open: HashSet<&str> = open.map(|request| request.key.as_str()).collect();
     let mut anywhere = Found::default();
     if !open.is_empty() {
-        let wanted = Wanted::new(&open);
+        let wanted = SoughtTypes::new(&open);
         for found in in_order(headers.par_iter().map(|header| search(dwarf, *header, &wanted)))? {
             found.into_iter().for_each(|(key, sizes)| anywhere.entry(key).or_default().merge(sizes));
         }
@@ -113,7 +114,7 @@ fn load<'a>(image: &Image<'a>, id: SectionId, inflater: &Inflater) -> Result<Cow
                 let codec = if format == CompressionFormat::Zlib { Codec::Zlib } else { Codec::Zstd };
                 inflater
                     .with(
-                        Block { bytes: stored.data, packing: Some((codec, stored.uncompressed_size)) },
+                        Packed { bytes: stored.data, packing: Some((codec, stored.uncompressed_size)) },
                         <[u8]>::to_vec,
                     )?
                     .into()

@@ -15,13 +15,13 @@ pub type Found = HashMap<String, Sizes>;
 
 const DEEPEST_SCOPE: usize = 64;
 
-pub struct Wanted<'k> {
+pub struct SoughtTypes<'k> {
     keys: &'k HashSet<&'k str>,
     /// The names of those types and of the scopes around them, without template arguments.
     identifiers: HashSet<&'k [u8]>,
 }
 
-impl<'k> Wanted<'k> {
+impl<'k> SoughtTypes<'k> {
     pub fn new(keys: &'k HashSet<&'k str>) -> Self {
         Self { keys, identifiers: keys.iter().flat_map(|key| identifiers(key)).collect() }
     }
@@ -42,7 +42,7 @@ fn identifiers(key: &str) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Only the namespaces and classes that lie on the way to a wanted type are entered.
-pub fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &Wanted) -> Result<Found> {
+pub fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &SoughtTypes) -> Result<Found> {
     let unit = dwarf.unit(header)?;
     let skipper = Skipper::new(&unit);
     let (mut found, mut scopes) = (Found::default(), Vec::<&[u8]>::new());

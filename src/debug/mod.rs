@@ -14,13 +14,18 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use crate::gap::{Gap, GapKind};
 use crate::host::Image;
 use crate::inflate::Inflater;
 use crate::input::Origin;
-use crate::model::{Binary, HostParameter, HostParameters, HostSymbols, Module, Registration, Runtime};
+use crate::model::{Binary, HostParameter, HostParameters, HostSymbols, Module, Registration};
 use crate::name::{self, Parameters};
-use crate::options::{Detail, Options};
-use crate::{bytes, text};
+use crate::settings::{Detail, Settings};
+use crate::text;
+
+/// The debug files that are among the inputs.
+#[derive(Default)]
+pub struct Shelf;
 
 /// A type to look up.
 struct Request {
@@ -66,21 +71,16 @@ fn leading_name(name: &[u8]) -> &[u8] {
 pub fn annotate<'a>(
     image: &Image<'a>,
     origin: &Origin,
-    options: &Options,
-    detail: Detail,
+    settings: &Settings,
+    _shelf: &Shelf,
     binary: &mut Binary<'a>,
 ) {
+    let detail = settings.detail;
     if detail > Detail::Names {
-        let companion = companion::find(image, origin, options, &mut binary.notes);
-        if let Err(error) = read(image, companion.as_ref(), options, detail, &mut binary.modules) {
+        let companion = companion::find(image, origin, settings, &mut binary.notes);
+        if let Err(error) = read(image, companion.as_ref(), settings, detail, &mut binary.modules) {
             let source = companion.as_ref().map_or("its debug info", |file| &file.path);
-            binary.unchecked.push(format!("{source} cannot be read: {error:#}"));
-        }
-        let is_wrapper = |name: &[u8]| bytes::contains(name, name::LAUNCH_WRAPPER_PREFIX.as_bytes());
-        let has_cuda = binary.modules.iter().any(|module| module.runtime == Runtime::Cuda);
-        if has_cuda && image.sections_named(".strtab").any(|table| is_wrapper(table.bytes)) {
-            image
-                .symbols(|_| true, |_, name| binary.launch_wrappers.extend(is_wrapper(name).then_some(name)));
+            binary.gaps.push(Gap::new(GapKind::DebugInfo, format!("{source} cannot be read: {error:#}")));
         }
     }
 }
@@ -88,7 +88,7 @@ pub fn annotate<'a>(
 fn read<'a>(
     image: &Image<'a>,
     companion: Option<&companion::Companion>,
-    options: &Options,
+    settings: &Settings,
     detail: Detail,
     modules: &mut [Module<'a>],
 ) -> Result<()> {
@@ -111,7 +111,7 @@ fn read<'a>(
     }
     name_handles(found, modules);
     let with_dwarf = separate.as_ref().unwrap_or(image);
-    let inflater = Inflater::new(&options.limits);
+    let inflater = Inflater::new(&settings.limits);
     // Many files have debug info for a few host-only sources alone. Demangling every kernel to
     // look for its types there would cost more than the whole check.
     let has_lines =
@@ -119,7 +119,7 @@ fn read<'a>(
     let kernels =
         modules.iter_mut().flat_map(|module| &mut module.registrations).filter(|one| one.is_kernel());
     match &mut database {
-        _ if detail < Detail::HostTypes => Ok(()),
+        _ if detail < Detail::Everything => Ok(()),
         Some(database) => size_parameters(&mut Vec::from_iter(kernels), |requests| database.sizes(requests)),
         None if dwarf::is_present(with_dwarf)
             && (has_lines || dwarf::may_cover(with_dwarf, &units, &inflater)?) =>

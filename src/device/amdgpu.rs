@@ -8,10 +8,10 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use super::elf::{DeviceElf, flags};
 use super::{Reader, metadata};
+use crate::gap::{Gap, GapKind};
 use crate::gpu::{FEATURES, Processor, Target};
-use crate::model::{CodeFormat, CodeObject, Form, NameId, Variable};
-use crate::options::Refusal;
-use crate::text::{counted, lossy};
+use crate::model::{Body, CodeFormat, CodeObject, Flaw, Form, NameId, Variable};
+use crate::text::lossy;
 
 /// An `s_endpgm`, with at most the padding and preamble that some GPUs need.
 const EMPTY_BODY: u32 = 16;
@@ -55,7 +55,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
     file.check_extent()?;
     let version = version(data).unwrap_or(0);
     ensure!(is_for_hsa(data), "the code object is not built for the HSA runtime (OS ABI {})", data[7]);
-    ensure!(version >= 3, Refusal("code object v2 is not supported".into()));
+    ensure!(version >= 3, Gap::new(GapKind::Format, "code object v2 is not supported"));
     ensure!(
         !file.symbols.is_empty(),
         "the code object has been stripped of .symtab, where the loader looks for every kernel and variable"
@@ -77,13 +77,13 @@ fn check_header(reader: &mut Reader, file: &DeviceElf, object: &CodeObject) {
         id.feature(feature).zip(stated.feature(feature)).is_some_and(|(one, other)| one != other)
     };
     if other_processor || FEATURES.iter().any(opposite) {
-        reader.refuse(object, format!("the fat binary lists it for {id}, but its ELF header says {stated}"));
+        reader.refuse(object, Flaw::WrongTarget { listed: id.clone(), stated: stated.clone() });
     }
     if stated.is_generic() && flags(file.data).is_some_and(|flags| flags >> 24 == 0) {
-        reader.refuse(object, "it is built for a generic target but states no generic version".into());
+        reader.refuse(object, Flaw::NoGenericVersion);
     }
     if reader.form != Form::DeviceOnly && file.header.e_type(LE) != elf::ET_DYN {
-        reader.refuse(object, "the code object is not linked: it is no ELF shared object".into());
+        reader.refuse(object, Flaw::NotSharedObject);
     }
 }
 
@@ -97,10 +97,7 @@ fn check_relocations(reader: &mut Reader, file: &DeviceElf, object: &CodeObject)
         let symbols = file.sections.symbol_table_by_index(LE, file.data, section.link(LE));
         for entry in file.relocations(section)? {
             if !LOADER_APPLIES.contains(&entry.r_type.0) {
-                reader.refuse(
-                    object,
-                    format!("it has a relocation of type {}, which the loader cannot apply", entry.r_type.0),
-                );
+                reader.refuse(object, Flaw::UnsupportedRelocation { number: entry.r_type.0 });
                 return Ok(());
             }
             let Some(index) = entry.symbol() else { continue };
@@ -109,7 +106,7 @@ fn check_relocations(reader: &mut Reader, file: &DeviceElf, object: &CodeObject)
             if symbol.is_undefined(LE) && symbol.st_type() == elf::STT_NOTYPE && entry.r_addend == 0 {
                 reader.refuse(
                     object,
-                    format!("it uses the undefined symbol {}", lossy(symbols.symbol_name(LE, symbol)?)),
+                    Flaw::UndefinedSymbol { name: lossy(symbols.symbol_name(LE, symbol)?).into() },
                 );
                 return Ok(());
             }
@@ -152,7 +149,7 @@ fn read_symbols(reader: &mut Reader, file: &DeviceElf, object: &mut CodeObject) 
         repeated = repeated.or(seen_before.then_some(name));
     }
     if let Some(name) = repeated {
-        reader.refuse(object, format!("it defines the symbol {} twice", lossy(name)));
+        reader.refuse(object, Flaw::DuplicateSymbol { name: lossy(name).into() });
     }
     Ok(defined)
 }
@@ -186,7 +183,9 @@ fn read_kernels(
                 unresolved.extend((!descriptor.descriptor).then_some(symbol));
                 kernel.local = descriptor.local_descriptor && !descriptor.descriptor;
                 kernel.code_size = descriptor.code_size.unwrap_or(0);
-                kernel.empty = descriptor.code_size.is_some_and(|size| size <= EMPTY_BODY);
+                if descriptor.code_size.is_some_and(|size| size <= EMPTY_BODY) {
+                    kernel.body = Body::Returns;
+                }
                 object.kernels.push(kernel);
             })
             .context("the code object's metadata cannot be read")?;
@@ -196,14 +195,8 @@ fn read_kernels(
         bail!("the code object has kernels but no metadata note to list them");
     }
     if let Some(first) = unresolved.first() {
-        let count = counted(unresolved.len(), "kernel");
-        reader.refuse(
-            object,
-            format!(
-                "its metadata lists {count} with no global descriptor in .symtab, such as {}",
-                lossy(first)
-            ),
-        );
+        reader
+            .refuse(object, Flaw::MissingDescriptors { count: unresolved.len(), first: lossy(first).into() });
     }
     Ok(())
 }

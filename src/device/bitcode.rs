@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Reader;
 use super::bitstream::{self, Block, BlockInfo, Item};
 use crate::bytes;
-use crate::model::{Argument, CodeFormat, CodeObject, Kernel, Variable};
+use crate::model::{Argument, Body, CodeFormat, CodeObject, Kernel, Variable};
 
 const BLOCK_INFO: u64 = 0;
 const MODULE: u64 = 8;
@@ -182,7 +182,7 @@ impl Module {
                     layout: self
                         .arguments(signature, attributes)
                         .map(|arguments| reader.code.layouts.intern(&arguments)),
-                    empty: *self.empty_bodies.get(index)?,
+                    body: if *self.empty_bodies.get(index)? { Body::Returns } else { Body::Works },
                     local: LOCAL_LINKAGES.contains(&linkage),
                     ..Kernel::default()
                 });

@@ -9,7 +9,7 @@ use super::Reader;
 use super::elf::{DeviceElf, flags};
 use crate::bytes;
 use crate::gpu::Target;
-use crate::model::{Argument, CodeFormat, CodeObject, Kernel, Variable};
+use crate::model::{Argument, CodeFormat, CodeObject, Flaw, Kernel, Variable};
 
 /// In `st_other`.
 const ENTRY: u8 = 0x10;
@@ -59,7 +59,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
     {
         reader.refuse(
             object,
-            format!("the fat binary lists it for {}, but its ELF header says sm_{stated}", object.target),
+            Flaw::WrongTarget { listed: object.target.clone(), stated: Target::new(&format!("sm_{stated}")) },
         );
     }
     // Attributes name a kernel by its symbol or by its code section.
@@ -116,7 +116,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         }
     }
     object.has_line_table = file.has_line_table();
-    Ok(CodeFormat::Cubin)
+    Ok(CodeFormat::Cubin { toolkit: None })
 }
 
 /// Each attribute is a format, a kind and 16 bits, which in format 4 are the length of a value.

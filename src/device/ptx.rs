@@ -21,7 +21,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         done = start + end;
         declaration(reader, &rest[..end], object);
     }
-    Ok(CodeFormat::Ptx)
+    Ok(CodeFormat::Ptx { version: None })
 }
 
 fn declaration(reader: &mut Reader, text: &[u8], object: &mut CodeObject) -> Option<()> {

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Entry, MOST_ENTRIES};
+use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
-use crate::inflate::{Block, Codec};
+use crate::inflate::{Codec, Packed};
 use crate::model::Container;
-use crate::options::Refusal;
 use crate::{bytes, text};
 
 pub const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
@@ -21,7 +21,7 @@ pub fn is_compressed(data: &[u8]) -> bool {
     matches!(data, [b'C', b'C', b'O', b'B', _, 0, ..])
 }
 
-pub fn compressed(data: &[u8]) -> Result<(Container, Block<'_>)> {
+pub fn compressed(data: &[u8]) -> Result<(Container, Packed<'_>)> {
     let version = bytes::u16_at(data, 4).context(CUT)?;
     let narrow = |at| bytes::u32_at(data, at).map(u64::from).context(CUT);
     let wide = |at| bytes::u64_at(data, at).context(CUT);
@@ -31,7 +31,10 @@ pub fn compressed(data: &[u8]) -> Result<(Container, Block<'_>)> {
         2 => (narrow(8)?, narrow(12)?, 24),
         3 => (wide(8)?, wide(16)?, 32),
         0 => bail!("the compressed bundle has header version 0"),
-        _ => bail!(Refusal(format!("compressed bundle header version {version} is not supported"))),
+        _ => bail!(Gap::new(
+            GapKind::Format,
+            format!("compressed bundle header version {version} is not supported")
+        )),
     };
     let codec = match bytes::u16_at(data, 6).context(CUT)? {
         0 => Codec::Zlib,
@@ -44,7 +47,7 @@ pub fn compressed(data: &[u8]) -> Result<(Container, Block<'_>)> {
     })?;
     let container =
         Container { codec: Some(codec), compressed_version: Some(version), split: false, stored_size: total };
-    Ok((container, Block { bytes: stream, packing: Some((codec, size)) }))
+    Ok((container, Packed { bytes: stream, packing: Some((codec, size)) }))
 }
 
 /// Version 1 does not state it, so its stream has to be followed to its end.
@@ -75,10 +78,10 @@ pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
             format!("the bundle is cut short: {target} takes {size} bytes from offset {offset}")
         })?;
         end = end.max(offset + size);
-        entries.push(Entry { block: Block::plain(payload), ..entry });
+        entries.push(Entry { block: Packed::plain(payload), ..entry });
         ensure!(
             entries.len() <= MOST_ENTRIES,
-            Refusal(format!("the bundle has over {MOST_ENTRIES} entries, the limit"))
+            Gap::new(GapKind::Limit, format!("the bundle has over {MOST_ENTRIES} entries, the limit"))
         );
     }
     Ok((entries, end))
@@ -90,7 +93,7 @@ pub fn entry(id: &[u8]) -> Option<Entry<'_>> {
         Ok(target) => (target?, None),
         Err(reason) => (Target::new(&text::lossy(id)), Some(reason)),
     };
-    Some(Entry { id, unsupported, ..Entry::new(target, Block::plain(&[])) })
+    Some(Entry { id, unsupported, ..Entry::new(target, Packed::plain(&[])) })
 }
 
 /// The target in an entry ID such as `hipv4-amdgcn-amd-amdhsa--gfx906:xnack-`, or `None` for an

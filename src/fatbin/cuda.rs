@@ -5,9 +5,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Entry, MOST_ENTRIES};
 use crate::bytes;
+use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
-use crate::inflate::{Block, Codec};
-use crate::options::Refusal;
+use crate::inflate::{Codec, Packed};
 
 pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 
@@ -41,7 +41,7 @@ pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
         rest = after;
         ensure!(
             entries.len() <= MOST_ENTRIES,
-            Refusal(format!("the fat binary has over {MOST_ENTRIES} entries, the limit"))
+            Gap::new(GapKind::Limit, format!("the fat binary has over {MOST_ENTRIES} entries, the limit"))
         );
     }
     Ok((entries, header + size))
@@ -53,11 +53,11 @@ fn entry(data: &[u8]) -> Option<(Entry<'_>, &[u8])> {
     let flags = bytes::u64_at(data, 40)?;
     let codecs = [(ZSTD, Codec::Zstd), (LZ4, Codec::Lz4), (ZLIB, Codec::Zlib)];
     let block = match codecs.into_iter().find(|(flag, _)| flags & flag != 0) {
-        Some((_, codec)) => Block {
+        Some((_, codec)) => Packed {
             bytes: bytes::slice(payload, 0, bytes::u32_at(data, 16)?.into())?,
             packing: Some((codec, bytes::u64_at(data, 56)?)),
         },
-        None => Block::plain(payload),
+        None => Packed::plain(payload),
     };
     let (prefix, unsupported) = match kind {
         CUBIN => ("sm", None),

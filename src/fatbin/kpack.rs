@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Entry;
+use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
-use crate::inflate::{Block, Codec};
+use crate::inflate::{Codec, Packed};
 use crate::msgpack::{Cursor, Parsed};
-use crate::options::Refusal;
 use crate::{bytes, text};
 
 /// What a split binary's wrappers point at.
@@ -54,7 +54,7 @@ pub struct Archive<'a> {
 }
 
 #[derive(Default)]
-struct Contents<'a> {
+struct Index<'a> {
     targets: Vec<Target>,
     scheme: &'a [u8],
     /// Offset and size.
@@ -75,12 +75,15 @@ impl<'a> Archive<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self> {
         let version =
             bytes::u32_at(data, 4).filter(|_| is_archive(data)).context("it is no kpack archive")?;
-        ensure!(version == 1, Refusal(format!("kpack version {version} is not supported")));
+        ensure!(version == 1, Gap::new(GapKind::Format, format!("kpack version {version} is not supported")));
         let table = bytes::u64_at(data, 8).and_then(|offset| bytes::tail(data, offset));
         let contents = contents(table.context("it is cut short before its table of contents")?);
         let contents = contents.context("its table of contents cannot be read")?;
         let most = super::MOST_ENTRIES;
-        ensure!(contents.targets.len() <= most, Refusal(format!("it lists over {most} targets, the limit")));
+        ensure!(
+            contents.targets.len() <= most,
+            Gap::new(GapKind::Limit, format!("it lists over {most} targets, the limit"))
+        );
         let (stored, codec) = match contents.scheme {
             b"none" | b"" => (
                 contents.blobs.iter().map(|(offset, size)| bytes::slice(data, *offset, *size)).collect(),
@@ -89,7 +92,10 @@ impl<'a> Archive<'a> {
             b"zstd-per-kernel" => {
                 (bytes::slice(data, contents.zstd.0, contents.zstd.1).and_then(frames), Some(Codec::Zstd))
             }
-            other => bail!(Refusal(format!("kpack compression `{}` is not supported", text::lossy(other)))),
+            other => bail!(Gap::new(
+                GapKind::Format,
+                format!("kpack compression `{}` is not supported", text::lossy(other))
+            )),
         };
         let stored: Vec<&[u8]> = stored.context("its code objects lie past its end")?;
         let mut modules: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
@@ -98,7 +104,7 @@ impl<'a> Archive<'a> {
                 .ok()
                 .and_then(|number| stored.get(number))
                 .with_context(|| format!("it lists item {number} but holds {}", stored.len()))?;
-            let block = Block { bytes, packing: codec.map(|codec| (codec, size)) };
+            let block = Packed { bytes, packing: codec.map(|codec| (codec, size)) };
             modules
                 .entry(text::lossy(key).into())
                 .or_default()
@@ -106,14 +112,14 @@ impl<'a> Archive<'a> {
         }
         ensure!(
             modules.values().all(|entries| entries.len() <= most),
-            Refusal(format!("a module has over {most} targets, the limit"))
+            Gap::new(GapKind::Limit, format!("a module has over {most} targets, the limit"))
         );
         Ok(Self { targets: contents.targets, modules })
     }
 }
 
-fn contents(table: &[u8]) -> Parsed<Contents<'_>> {
-    let mut contents = Contents::default();
+fn contents(table: &[u8]) -> Parsed<Index<'_>> {
+    let mut contents = Index::default();
     Cursor::new(table).map(|key, value| match key {
         b"gfx_arches" => {
             value.array(|id| id.text().map(|id| contents.targets.push(Target::new(&text::lossy(id)))))

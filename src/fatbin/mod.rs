@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 
 use crate::device;
 use crate::gpu::Target;
-use crate::inflate::{Block, Inflater};
+use crate::inflate::{Inflater, Packed};
 use crate::model::{Container, Runtime};
 pub use sections::{concatenated, unlinked_entries};
 
@@ -22,7 +22,7 @@ pub struct Entry<'a> {
     pub target: Target,
     /// As a bundle spells it; empty in other containers.
     pub id: &'a [u8],
-    pub block: Block<'a>,
+    pub block: Packed<'a>,
     /// It is only one piece of the target's code, which a later link puts together.
     pub is_part: bool,
     /// Set if the container itself says that it is in a form that cannot be read.
@@ -30,7 +30,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(target: Target, block: Block<'a>) -> Self {
+    fn new(target: Target, block: Packed<'a>) -> Self {
         Self { target, id: &[], block, is_part: false, unsupported: None }
     }
 }
@@ -115,7 +115,7 @@ fn listed(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     } else if cuda::is_container(data) {
         cuda::entries(data)
     } else if let Some((target, object)) = device::bare(data) {
-        Ok((vec![Entry::new(target, Block::plain(object))], object.len() as u64))
+        Ok((vec![Entry::new(target, Packed::plain(object))], object.len() as u64))
     } else {
         bail!(
             "the fat binary starts with \"{}\", which is no known magic",

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Entry, Stored, bundle, cuda, listed};
 use crate::gpu::Target;
 use crate::host::{Image, Role};
-use crate::inflate::Block;
+use crate::inflate::Packed;
 use crate::model::Runtime;
 use crate::{bytes, text};
 
@@ -30,7 +30,7 @@ pub fn unlinked_entries<'a>(image: &Image<'a>, runtime: Runtime) -> Result<Vec<E
     let mut entries = Vec::new();
     for (section, _) in image.sections_for(Role::Bundled).filter(|_| runtime == Runtime::Hip) {
         let id = &section.name[bundle::MAGIC.len()..];
-        entries.extend(bundle::entry(id).map(|entry| Entry { block: Block::plain(section.bytes), ..entry }));
+        entries.extend(bundle::entry(id).map(|entry| Entry { block: Packed::plain(section.bytes), ..entry }));
     }
     for (section, _) in image.sections_for(Role::Offloading) {
         let mut rest = section.bytes;
@@ -69,7 +69,7 @@ fn offload_record<'a>(data: &'a [u8], runtime: Runtime, entries: &mut Vec<Entry<
         let architecture = string(pairs.find(|pair| string(pair, 0) == Some(b"arch"))?, 8)?;
         match cuda::is_container(image) {
             true => entries.extend(cuda::entries(image).ok()?.0),
-            false => entries.push(Entry::new(Target::new(&text::lossy(architecture)), Block::plain(image))),
+            false => entries.push(Entry::new(Target::new(&text::lossy(architecture)), Packed::plain(image))),
         }
     }
     Some(record.len())

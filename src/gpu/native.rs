@@ -4,13 +4,26 @@ use std::fs;
 use std::path::Path;
 
 use super::{Gpu, Processor, Target};
-use crate::Error;
+use crate::error::Error;
 
 /// `HSA_CAP_SRAM_EDCSUPPORTED` in Linux's `kfd_sysfs.h`.
 const SRAMECC_CAPABILITY: u64 = 1 << 26;
 
-/// Reads the nodes under `topology`. `variable` looks up the runtime's environment variables.
-pub fn native_gpus(topology: &Path, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Gpu>, Error> {
+/// The GPUs that a program started here would see.
+#[derive(Debug, Clone, Default)]
+pub struct ThisMachine {
+    pub gpus: Vec<Gpu>,
+    /// The number of NVIDIA's driver, such as `580.178.04`.
+    pub driver: Option<String>,
+}
+
+/// `variable` looks up the environment. A machine without a GPU is no error.
+pub fn this_machine(variable: impl Fn(&str) -> Option<String>) -> Result<ThisMachine, Error> {
+    let topology = variable("FATLINT_KFD_TOPOLOGY").unwrap_or_else(|| "/sys/class/kfd/kfd/topology".into());
+    Ok(ThisMachine { gpus: native_gpus(Path::new(&topology), variable)?, driver: None })
+}
+
+fn native_gpus(topology: &Path, variable: impl Fn(&str) -> Option<String>) -> Result<Vec<Gpu>, Error> {
     let mut gpus = Vec::new();
     for node in 0.. {
         let folder = topology.join(format!("nodes/{node}"));
@@ -47,10 +60,6 @@ pub fn native_gpus(topology: &Path, variable: impl Fn(&str) -> Option<String>) -
         if !gpus.contains(&gpu) {
             gpus.push(gpu);
         }
-    }
-    if gpus.is_empty() {
-        let place = topology.display();
-        return Err(Error(format!("`native` found no AMD GPU in {place}; name the GPU instead")));
     }
     Ok(gpus)
 }

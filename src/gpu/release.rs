@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use crate::Error;
-use crate::model::{CodeFormat, CodeObject, DeviceCode};
+use crate::error::Error;
 
 /// A ROCm release. It parses from `6.2` or `6.2.4`; the patch level changes no format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +14,7 @@ pub struct Release {
     minor: u32,
 }
 
-const fn release(major: u32, minor: u32) -> Release {
+pub const fn release(major: u32, minor: u32) -> Release {
     Release { major, minor }
 }
 
@@ -28,31 +27,6 @@ pub struct Requirement {
     pub exact: bool,
     pub what: &'static str,
     pub fix: &'static str,
-}
-
-pub fn requirements(device: &DeviceCode, object: &CodeObject) -> Vec<Requirement> {
-    let from = |since, what, fix| Requirement { since, exact: true, what, fix };
-    let after_6_3 = |what, fix| Requirement { since: release(6, 4), exact: false, what, fix };
-    let older_code = "build with a lower -mcode-object-version";
-    let own_gpus = "build for each GPU by its own name";
-    let code = match object.format {
-        Some(CodeFormat::Amdgpu { version: 4 }) => Some(from(release(4, 1), "code object v4", older_code)),
-        Some(CodeFormat::Amdgpu { version: 5 }) => Some(from(release(5, 2), "code object v5", older_code)),
-        Some(CodeFormat::Amdgpu { version: 6 }) => Some(from(release(6, 2), "code object v6", older_code)),
-        Some(CodeFormat::Amdgpu { version: 7.. }) => Some(after_6_3("a code object past v6", older_code)),
-        _ => None,
-    };
-    let compression = device.container.compressed_version.map(|version| match version {
-        ..=2 => from(release(6, 2), "a compressed bundle", "build without --offload-compress"),
-        _ => after_6_3(
-            "compressed bundle header v3",
-            "build with COMPRESSED_BUNDLE_FORMAT_VERSION=2 in the environment",
-        ),
-    });
-    let generic = object.target.is_generic().then(|| after_6_3("a generic target", own_gpus));
-    let spirv = object.target.is_spirv().then(|| after_6_3("SPIR-V", own_gpus));
-    let split = device.container.split.then(|| after_6_3("a kpack archive", "ship the binary unsplit"));
-    [code, compression, generic, spirv, split].into_iter().flatten().collect()
 }
 
 impl FromStr for Release {

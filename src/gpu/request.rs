@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{FEATURES, Processor, Target};
-use crate::model::Runtime;
-use crate::{Error, text};
+use super::{FEATURES, Processor, Target, Vendor};
+use crate::error::Error;
+use crate::text;
 
 /// A GPU that code must run on. It parses from a target ID (`gfx90a:xnack+`, `sm_89`), a compute
 /// capability (`8.9`) or a product name (`MI300X`, `RX 7900 XTX`), in any letter case.
@@ -55,8 +55,8 @@ impl Gpu {
         self.product.is_some()
     }
 
-    pub(crate) fn runtime(&self) -> Runtime {
-        if self.id.capability().is_some() { Runtime::Cuda } else { Runtime::Hip }
+    pub(crate) fn vendor(&self) -> Vendor {
+        self.id.vendor()
     }
 
     /// Each way that a real card of this kind can report itself.

@@ -3,16 +3,15 @@
 
 use super::target::Capability;
 use super::{FEATURES, Processor, Target};
-use crate::model::CodeObject;
 
 /// `device` states each feature that its processor has, as a real GPU does.
-pub fn choose(device: &Target, objects: &[CodeObject]) -> Option<usize> {
+pub fn choose<'t>(device: &Target, targets: impl IntoIterator<Item = &'t Target>) -> Option<usize> {
     let rank = |target: &Target| match device.capability() {
         Some(capability) => nvidia_rank(capability.number, target.capability()?),
         None => amd_rank(device, target),
     };
-    let ranked = objects.iter().enumerate();
-    let ranked = ranked.filter_map(|(index, object)| Some((rank(&object.target)?, index)));
+    let ranked = targets.into_iter().enumerate();
+    let ranked = ranked.filter_map(|(index, target)| Some((rank(target)?, index)));
     ranked.min().map(|(_, index)| index)
 }
 
@@ -54,9 +53,8 @@ mod tests {
     use super::*;
 
     fn chosen(device: &str, built: &str) -> Option<String> {
-        let objects: Vec<CodeObject> =
-            built.split(' ').map(|id| CodeObject::unread(Target::new(id), 0, 0)).collect();
-        choose(&Target::new(device), &objects).map(|index| objects[index].target.to_string())
+        let objects: Vec<Target> = built.split(' ').map(Target::new).collect();
+        choose(&Target::new(device), &objects).map(|index| objects[index].to_string())
     }
 
     #[test]

@@ -12,6 +12,22 @@ pub const FEATURES: [&str; 2] = ["sramecc", "xnack"];
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Target(Arc<str>);
 
+/// Who makes a GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Vendor {
+    Amd,
+    Nvidia,
+}
+
+impl Vendor {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amd => "AMD",
+            Self::Nvidia => "NVIDIA",
+        }
+    }
+}
+
 /// The parts of an NVIDIA target.
 #[derive(Debug, Clone, Copy)]
 pub struct Capability {
@@ -37,6 +53,11 @@ impl Target {
     /// The ID as text.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// NVIDIA's targets are a kind and a number, divided by `_`, which no target of AMD's has.
+    pub(crate) fn vendor(&self) -> Vendor {
+        if self.0.contains('_') { Vendor::Nvidia } else { Vendor::Amd }
     }
 
     pub(crate) fn processor(&self) -> &str {

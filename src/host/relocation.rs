@@ -27,7 +27,7 @@ enum Field {
 
 /// What the result is counted from.
 #[derive(Clone, Copy)]
-enum Origin {
+enum Base {
     Zero,
     /// The place, plus a distance.
     Place(u64),
@@ -53,7 +53,7 @@ pub fn apply(
     operands: &Operands,
     bytes: &mut [u8],
 ) -> Option<()> {
-    let (target, origin, field) = match (cpu, relocation.flags()) {
+    let (target, base, field) = match (cpu, relocation.flags()) {
         (Architecture::X86_64, RelocationFlags::Elf { r_type }) => elf_x86_64(r_type, operands),
         (Architecture::Aarch64, RelocationFlags::Elf { r_type }) => elf_aarch64(r_type, operands),
         (Architecture::X86_64, RelocationFlags::Coff { typ }) => coff_x86_64(typ, operands),
@@ -69,11 +69,11 @@ pub fn apply(
         Field::Adr { .. } => sign_extend((old >> 5 & low_bits(19)) << 2 | old >> 29 & 3, 21),
     };
     let target = target.wrapping_add(addend);
-    let value = match origin {
-        Origin::Zero => target,
-        Origin::Place(distance) => target.wrapping_sub(operands.place).wrapping_sub(distance),
-        Origin::Page => (target & !0xfff).wrapping_sub(operands.place & !0xfff),
-        Origin::Table => target.wrapping_sub(operands.table),
+    let value = match base {
+        Base::Zero => target,
+        Base::Place(distance) => target.wrapping_sub(operands.place).wrapping_sub(distance),
+        Base::Page => (target & !0xfff).wrapping_sub(operands.place & !0xfff),
+        Base::Table => target.wrapping_sub(operands.table),
     };
     let insert = |word: u64, at: u32, width: u32, bits: u64| {
         word & !(low_bits(width) << at) | (bits & low_bits(width)) << at
@@ -87,79 +87,79 @@ pub fn apply(
     Some(())
 }
 
-type Recipe = Option<(u64, Origin, Field)>;
+type Recipe = Option<(u64, Base, Field)>;
 
 fn elf_x86_64(kind: elf::RelocationType, &Operands { symbol, slot, table, .. }: &Operands) -> Recipe {
-    let (target, origin, size) = match kind {
-        elf::R_X86_64_64 => (symbol, Origin::Zero, 8),
-        elf::R_X86_64_32 | elf::R_X86_64_32S => (symbol, Origin::Zero, 4),
-        elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (symbol, Origin::Place(0), 4),
-        elf::R_X86_64_PC64 => (symbol, Origin::Place(0), 8),
+    let (target, base, size) = match kind {
+        elf::R_X86_64_64 => (symbol, Base::Zero, 8),
+        elf::R_X86_64_32 | elf::R_X86_64_32S => (symbol, Base::Zero, 4),
+        elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => (symbol, Base::Place(0), 4),
+        elf::R_X86_64_PC64 => (symbol, Base::Place(0), 8),
         elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
-            (slot, Origin::Place(0), 4)
+            (slot, Base::Place(0), 4)
         }
         // R_X86_64_CODE_4_GOTPCRELX, for instructions with APX's REX2 prefix.
-        elf::RelocationType(43) => (slot, Origin::Place(0), 4),
-        elf::R_X86_64_GOTPCREL64 => (slot, Origin::Place(0), 8),
-        elf::R_X86_64_GOT32 => (slot, Origin::Table, 4),
-        elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (slot, Origin::Table, 8),
-        elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (symbol, Origin::Table, 8),
-        elf::R_X86_64_GOTPC32 => (table, Origin::Place(0), 4),
-        elf::R_X86_64_GOTPC64 => (table, Origin::Place(0), 8),
+        elf::RelocationType(43) => (slot, Base::Place(0), 4),
+        elf::R_X86_64_GOTPCREL64 => (slot, Base::Place(0), 8),
+        elf::R_X86_64_GOT32 => (slot, Base::Table, 4),
+        elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (slot, Base::Table, 8),
+        elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (symbol, Base::Table, 8),
+        elf::R_X86_64_GOTPC32 => (table, Base::Place(0), 4),
+        elf::R_X86_64_GOTPC64 => (table, Base::Place(0), 8),
         _ => return None,
     };
-    Some((target, origin, Field::Bytes(size)))
+    Some((target, base, Field::Bytes(size)))
 }
 
 fn elf_aarch64(kind: elf::RelocationType, &Operands { symbol, slot, .. }: &Operands) -> Recipe {
     Some(match kind {
-        elf::R_AARCH64_ABS64 => (symbol, Origin::Zero, Field::Bytes(8)),
-        elf::R_AARCH64_ABS32 => (symbol, Origin::Zero, Field::Bytes(4)),
-        elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => (symbol, Origin::Place(0), BRANCH),
-        elf::R_AARCH64_LD_PREL_LO19 | elf::R_AARCH64_CONDBR19 => (symbol, Origin::Place(0), LITERAL),
-        elf::R_AARCH64_GOT_LD_PREL19 => (slot, Origin::Place(0), LITERAL),
-        elf::R_AARCH64_ADR_PREL_LO21 => (symbol, Origin::Place(0), Field::Adr { shift: 0 }),
-        elf::R_AARCH64_ADR_PREL_PG_HI21 | elf::R_AARCH64_ADR_PREL_PG_HI21_NC => (symbol, Origin::Page, PAGE),
-        elf::R_AARCH64_ADR_GOT_PAGE => (slot, Origin::Page, PAGE),
-        elf::R_AARCH64_LD64_GOT_LO12_NC => (slot, Origin::Zero, page_offset(3)),
+        elf::R_AARCH64_ABS64 => (symbol, Base::Zero, Field::Bytes(8)),
+        elf::R_AARCH64_ABS32 => (symbol, Base::Zero, Field::Bytes(4)),
+        elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => (symbol, Base::Place(0), BRANCH),
+        elf::R_AARCH64_LD_PREL_LO19 | elf::R_AARCH64_CONDBR19 => (symbol, Base::Place(0), LITERAL),
+        elf::R_AARCH64_GOT_LD_PREL19 => (slot, Base::Place(0), LITERAL),
+        elf::R_AARCH64_ADR_PREL_LO21 => (symbol, Base::Place(0), Field::Adr { shift: 0 }),
+        elf::R_AARCH64_ADR_PREL_PG_HI21 | elf::R_AARCH64_ADR_PREL_PG_HI21_NC => (symbol, Base::Page, PAGE),
+        elf::R_AARCH64_ADR_GOT_PAGE => (slot, Base::Page, PAGE),
+        elf::R_AARCH64_LD64_GOT_LO12_NC => (slot, Base::Zero, page_offset(3)),
         elf::R_AARCH64_ADD_ABS_LO12_NC | elf::R_AARCH64_LDST8_ABS_LO12_NC => {
-            (symbol, Origin::Zero, page_offset(0))
+            (symbol, Base::Zero, page_offset(0))
         }
-        elf::R_AARCH64_LDST16_ABS_LO12_NC => (symbol, Origin::Zero, page_offset(1)),
-        elf::R_AARCH64_LDST32_ABS_LO12_NC => (symbol, Origin::Zero, page_offset(2)),
-        elf::R_AARCH64_LDST64_ABS_LO12_NC => (symbol, Origin::Zero, page_offset(3)),
-        elf::R_AARCH64_LDST128_ABS_LO12_NC => (symbol, Origin::Zero, page_offset(4)),
-        elf::R_AARCH64_MOVW_UABS_G0 | elf::R_AARCH64_MOVW_UABS_G0_NC => (symbol, Origin::Zero, move_wide(0)),
-        elf::R_AARCH64_MOVW_UABS_G1 | elf::R_AARCH64_MOVW_UABS_G1_NC => (symbol, Origin::Zero, move_wide(16)),
-        elf::R_AARCH64_MOVW_UABS_G2 | elf::R_AARCH64_MOVW_UABS_G2_NC => (symbol, Origin::Zero, move_wide(32)),
-        elf::R_AARCH64_MOVW_UABS_G3 => (symbol, Origin::Zero, move_wide(48)),
+        elf::R_AARCH64_LDST16_ABS_LO12_NC => (symbol, Base::Zero, page_offset(1)),
+        elf::R_AARCH64_LDST32_ABS_LO12_NC => (symbol, Base::Zero, page_offset(2)),
+        elf::R_AARCH64_LDST64_ABS_LO12_NC => (symbol, Base::Zero, page_offset(3)),
+        elf::R_AARCH64_LDST128_ABS_LO12_NC => (symbol, Base::Zero, page_offset(4)),
+        elf::R_AARCH64_MOVW_UABS_G0 | elf::R_AARCH64_MOVW_UABS_G0_NC => (symbol, Base::Zero, move_wide(0)),
+        elf::R_AARCH64_MOVW_UABS_G1 | elf::R_AARCH64_MOVW_UABS_G1_NC => (symbol, Base::Zero, move_wide(16)),
+        elf::R_AARCH64_MOVW_UABS_G2 | elf::R_AARCH64_MOVW_UABS_G2_NC => (symbol, Base::Zero, move_wide(32)),
+        elf::R_AARCH64_MOVW_UABS_G3 => (symbol, Base::Zero, move_wide(48)),
         _ => return None,
     })
 }
 
 fn coff_x86_64(kind: pe::RelocationType, operands: &Operands) -> Recipe {
-    let (origin, size) = match kind {
-        pe::IMAGE_REL_AMD64_ADDR64 => (Origin::Zero, 8),
+    let (base, size) = match kind {
+        pe::IMAGE_REL_AMD64_ADDR64 => (Base::Zero, 8),
         pe::IMAGE_REL_AMD64_ADDR32 | pe::IMAGE_REL_AMD64_ADDR32NB | pe::IMAGE_REL_AMD64_SECREL => {
-            (Origin::Zero, 4)
+            (Base::Zero, 4)
         }
         // REL32 and REL32_1 to REL32_5: the number is the distance to the instruction's end.
-        pe::RelocationType(distance @ 4..=9) => (Origin::Place(distance.into()), 4),
+        pe::RelocationType(distance @ 4..=9) => (Base::Place(distance.into()), 4),
         _ => return None,
     };
-    Some((operands.symbol, origin, Field::Bytes(size)))
+    Some((operands.symbol, base, Field::Bytes(size)))
 }
 
 fn coff_aarch64(kind: pe::RelocationType, operands: &Operands, bytes: &[u8]) -> Recipe {
-    let (origin, field) = match kind {
-        pe::IMAGE_REL_ARM64_ADDR64 => (Origin::Zero, Field::Bytes(8)),
-        pe::IMAGE_REL_ARM64_SECREL => (Origin::Zero, Field::Bytes(4)),
-        pe::IMAGE_REL_ARM64_BRANCH26 => (Origin::Place(0), BRANCH),
-        pe::IMAGE_REL_ARM64_PAGEBASE_REL21 => (Origin::Page, PAGE),
-        pe::IMAGE_REL_ARM64_PAGEOFFSET_12A => (Origin::Zero, page_offset(0)),
+    let (base, field) = match kind {
+        pe::IMAGE_REL_ARM64_ADDR64 => (Base::Zero, Field::Bytes(8)),
+        pe::IMAGE_REL_ARM64_SECREL => (Base::Zero, Field::Bytes(4)),
+        pe::IMAGE_REL_ARM64_BRANCH26 => (Base::Place(0), BRANCH),
+        pe::IMAGE_REL_ARM64_PAGEBASE_REL21 => (Base::Page, PAGE),
+        pe::IMAGE_REL_ARM64_PAGEOFFSET_12A => (Base::Zero, page_offset(0)),
         // The top two bits of a load or store give its size, by which the offset is scaled.
-        pe::IMAGE_REL_ARM64_PAGEOFFSET_12L => (Origin::Zero, page_offset(u32::from(*bytes.get(3)? >> 6))),
+        pe::IMAGE_REL_ARM64_PAGEOFFSET_12L => (Base::Zero, page_offset(u32::from(*bytes.get(3)? >> 6))),
         _ => return None,
     };
-    Some((operands.symbol, origin, field))
+    Some((operands.symbol, base, field))
 }

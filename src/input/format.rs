@@ -14,6 +14,8 @@ pub enum Format {
     Kpack,
     /// An object file for link-time optimization.
     Bitcode,
+    /// Windows debug info.
+    Pdb,
     /// A static library or a deb.
     Ar,
     Zip,
@@ -34,6 +36,7 @@ impl Format {
             _ if fatbin::kpack::is_archive(head) => Self::Kpack,
             [0x7f, b'E', b'L', b'F', ..] => Self::Host,
             [b'B', b'C', 0xc0, 0xde, ..] => Self::Bitcode,
+            _ if head.starts_with(b"Microsoft C/C++ MSF 7.00") => Self::Pdb,
             _ if is_pe(head) || is_coff(head) => Self::Host,
             _ if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") => Self::Ar,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
@@ -53,7 +56,7 @@ impl Format {
 
     /// It holds no other files.
     pub fn is_leaf(self) -> bool {
-        matches!(self, Self::Host | Self::Device | Self::Kpack | Self::Bitcode)
+        matches!(self, Self::Host | Self::Device | Self::Kpack | Self::Bitcode | Self::Pdb)
     }
 }
 

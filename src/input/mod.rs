@@ -5,6 +5,7 @@ mod contents;
 mod decoder;
 mod folder;
 mod format;
+mod package;
 mod rpm;
 mod stream;
 
@@ -16,10 +17,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
-use crate::options::Options;
+use crate::settings::Settings;
 pub use archive::member_defining;
 pub use contents::Contents;
 pub use format::Format;
+pub use package::{Package, Packages};
 use stream::Budget;
 
 /// Where a file came from.
@@ -27,6 +29,8 @@ use stream::Budget;
 pub struct Origin {
     /// As shown: `pkg.whl!lib/a.so`.
     pub path: String,
+    /// The length of the start of `path` that names a file on disk; `None` if all of it does.
+    pub outer_length: Option<usize>,
     /// Where it would lie once installed: relative to its package or to the folder that was named.
     pub installed: String,
     /// `None` inside a package.
@@ -45,28 +49,40 @@ pub struct Origin {
 pub trait Visitor: Sync {
     /// `library` is the static library that the file is a member of.
     fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>);
+    /// A file that is no binary and no container. Only its name is known.
+    fn plain_file(&self, origin: &Origin);
     fn failure(&self, origin: &Origin, error: anyhow::Error);
     /// Takes back all that was reported from within a package.
     fn forget(&self, package: &Origin);
 }
 
-pub fn walk_paths(paths: &[&Path], options: &Options, visitor: &dyn Visitor) {
+/// What is known only once the walk is over.
+#[derive(Default)]
+pub struct Walked {
+    pub packages: Packages,
+    /// How many files, folders and members `Settings::exclude` left out.
+    pub excluded: usize,
+}
+
+pub fn walk_paths(paths: &[&Path], settings: &Settings, visitor: &dyn Visitor) -> Walked {
     let files = folder::files(paths, visitor);
     files.par_iter().for_each(|origin| {
-        options.progress.files.fetch_add(1, Relaxed);
-        if let Err(error) = open(origin, options, visitor) {
+        settings.progress.files.fetch_add(1, Relaxed);
+        if let Err(error) = open(origin, settings, visitor) {
             visitor.failure(origin, error);
         }
     });
+    Walked::default()
 }
 
-pub fn walk_bytes(name: &str, bytes: &[u8], options: &Options, visitor: &dyn Visitor) {
+pub fn walk_bytes(name: &str, bytes: &[u8], settings: &Settings, visitor: &dyn Visitor) -> Walked {
     let origin = Origin { path: name.into(), installed: name.into(), named: true, ..Origin::default() };
     match interesting(&origin, bytes) {
-        Ok(Some(format)) => descend(&origin, format, &Contents::Borrowed(bytes), options, visitor),
+        Ok(Some(format)) => descend(&origin, format, &Contents::Borrowed(bytes), settings, visitor),
         Ok(None) => {}
         Err(error) => visitor.failure(&origin, error),
     }
+    Walked::default()
 }
 
 /// Opens a file that another file names, which must not be a pipe that blocks.
@@ -89,7 +105,7 @@ fn interesting(origin: &Origin, head: &[u8]) -> Result<Option<Format>> {
     }
 }
 
-fn open(origin: &Origin, options: &Options, visitor: &dyn Visitor) -> Result<()> {
+fn open(origin: &Origin, settings: &Settings, visitor: &dyn Visitor) -> Result<()> {
     let Some(path) = &origin.on_disk else { return Ok(()) };
     let mut file = File::open(path).context("cannot open it")?;
     let mut head = [0; format::HEAD];
@@ -101,20 +117,22 @@ fn open(origin: &Origin, options: &Options, visitor: &dyn Visitor) -> Result<()>
         if format.is_leaf() {
             contents.expect_scattered_reads();
         }
-        descend(origin, format, &contents, options, visitor);
+        descend(origin, format, &contents, settings, visitor);
+    } else {
+        visitor.plain_file(origin);
     }
     Ok(())
 }
 
 /// The descent into one file.
 struct Walk<'w> {
-    options: &'w Options,
+    settings: &'w Settings,
     visitor: &'w dyn Visitor,
     budget: Budget<'w>,
 }
 
-fn descend(origin: &Origin, format: Format, contents: &Contents, options: &Options, visitor: &dyn Visitor) {
-    let walk = Walk { options, visitor, budget: Budget::new(options, contents.len() as u64) };
+fn descend(origin: &Origin, format: Format, contents: &Contents, settings: &Settings, visitor: &dyn Visitor) {
+    let walk = Walk { settings, visitor, budget: Budget::new(settings, contents.len() as u64) };
     walk.enter(origin, format, contents, 0, None);
     // Which members were reached before the budget ran out depends on the threads.
     if let Err(error) = walk.budget.verdict() {
@@ -145,7 +163,7 @@ impl Walk<'_> {
     }
 
     fn check_depth(&self, depth: usize) -> Result<()> {
-        let limit = self.options.limits.nesting;
+        let limit = self.settings.limits.nesting;
         ensure!(
             depth < limit,
             "archives are nested more than {limit} deep (raise the limit with --max-nesting)"
@@ -169,11 +187,17 @@ impl Origin {
         let installed = relocated.filter(|(front, _)| !front.contains('/')).map_or(name, |(_, rest)| rest);
         Self {
             path: format!("{}!{name}", self.path),
+            outer_length: self.outer_length.or(Some(self.path.len())),
             installed: installed.into(),
             input: self.input,
             position,
             ..Self::default()
         }
+    }
+
+    /// The file on disk that it is, or lies in.
+    pub fn outer_path(&self) -> &str {
+        &self.path[..self.outer_length.unwrap_or(self.path.len())]
     }
 
     pub fn is_within(&self, package: &Self) -> bool {

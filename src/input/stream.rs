@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result, ensure};
 
 use super::{Contents, Format, Origin, Walk, decoder, format, rpm};
-use crate::options::{Options, Progress};
+use crate::settings::{Progress, Settings};
 use crate::text;
 
 /// What opening a member counts for, so that millions of empty ones are a bomb too.
@@ -23,11 +23,11 @@ pub struct Budget<'p> {
 }
 
 impl<'p> Budget<'p> {
-    pub fn new(options: &'p Options, size: u64) -> Self {
+    pub fn new(settings: &'p Settings, size: u64) -> Self {
         Self {
-            limit: options.limits.for_package(size),
+            limit: settings.limits.for_package(size),
             spent: AtomicU64::new(0),
-            progress: &options.progress,
+            progress: &settings.progress,
         }
     }
 
@@ -106,6 +106,7 @@ fn identify(
     let mut head = Vec::with_capacity(format::HEAD);
     reader.take(format::HEAD as u64).read_to_end(&mut head).context("cannot unpack it")?;
     let Some(format) = super::interesting(origin, &head)? else {
+        walk.visitor.plain_file(origin);
         // If a library's first bytes were damaged in its package, only the checksum can tell.
         let is_named_as_code = origin
             .installed

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::versionless;
+use crate::error::Error;
 use crate::input::Origin;
 use crate::report::Report;
 use crate::rules::Observation;
-use crate::{Error, name, text};
+use crate::versionless::versionless;
+use crate::{name, text};
 
 const VERSION: u64 = 1;
 

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Allowance, Level, Policy};
+use crate::error::Error;
 use crate::gpu::{Gpu, Release};
-use crate::{Error, input, text};
+use crate::{input, text};
 
 /// A project's settings.
 #[derive(Debug, Clone, Default)]
@@ -174,7 +175,7 @@ impl Source<'_> {
         };
         Ok(Allowance {
             rule: written.rule.as_ref().map(|rule| self.value(rule, |rule| rule.parse())).transpose()?,
-            path: glob(&written.path, |path| path.replace('\\', "/").trim_start_matches("./").into())?,
+            path: written.path.as_ref().map(|path| self.value(path, |path| path.parse())).transpose()?,
             // C++ names are full of brackets and braces, so only `*` and `?` are special in them.
             name: glob(&written.name, |name| globset::escape(name).replace("[*]", "*").replace("[?]", "?"))?,
             target: glob(&written.target, |target| match target.parse::<Gpu>() {

@@ -2,7 +2,6 @@
 
 mod baseline;
 mod config;
-mod versionless;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,14 +9,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use globset::GlobMatcher;
 
+use crate::glob::PathGlob;
 use crate::gpu::Target;
 use crate::input::Origin;
 use crate::name;
-use crate::report::{Report, Severity};
-use crate::rules::{Observation, Rule};
+use crate::report::Report;
+use crate::rules::{Observation, Rule, Severity};
 pub use baseline::Baseline;
 pub use config::Config;
-pub use versionless::versionless;
 
 /// What to make of a rule's findings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +46,7 @@ pub struct Policy {
 #[derive(Debug, Clone)]
 struct Allowance {
     rule: Option<Rule>,
-    path: Option<GlobMatcher>,
+    path: Option<PathGlob>,
     name: Option<GlobMatcher>,
     target: Option<GlobMatcher>,
     /// Where it is written, and its reason.
@@ -56,11 +55,6 @@ struct Allowance {
 
 impl Allowance {
     fn fits(&self, origin: &Origin, observation: &Observation) -> bool {
-        let path_fits = |glob: &GlobMatcher| {
-            // From any folder or archive on, so that a pattern need not know where the build lies.
-            let starts = origin.path.match_indices(['/', '\\', '!']).map(|(at, _)| at + 1);
-            starts.chain([0]).any(|start| glob.is_match(&origin.path[start..]))
-        };
         let name_fits = |glob: &GlobMatcher| {
             let fits = |name: &str| {
                 let without_parameters =
@@ -74,7 +68,7 @@ impl Allowance {
             observation.symbol.as_ref().is_some_and(|symbol| fits(&symbol.name))
         };
         self.rule.is_none_or(|rule| rule == observation.rule)
-            && self.path.as_ref().is_none_or(path_fits)
+            && self.path.as_ref().is_none_or(|glob| glob.matches(&origin.path))
             && self.name.as_ref().is_none_or(name_fits)
     }
 

@@ -2,8 +2,8 @@
 //! where a stripped runtime is linked in, by their arguments.
 
 use super::Wrapper;
-use super::machine::{Convention, Machine};
 use crate::host::Image;
+use crate::machine::{Convention, Machine};
 use crate::model::{Kind, Registration, Runtime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ fn signature_of(runtime: Runtime, kind: Kind) -> Signature {
         (Runtime::Hip, Kind::Managed) => signature(kind, 3, Some(4)),
         (Runtime::Hip, _) => signature(kind, 2, None),
         (Runtime::Cuda, Kind::Variable | Kind::Managed) => signature(Kind::Variable, 3, Some(5)),
-        (Runtime::Cuda, _) => signature(kind, 3, None),
+        (Runtime::Cuda | Runtime::OpenMp, _) => signature(kind, 3, None),
     }
 }
 
@@ -49,6 +49,7 @@ pub fn is_imported(image: &Image, runtime: Runtime) -> bool {
     image.imports.has(match runtime {
         Runtime::Hip => "__hipRegisterFatBinary",
         Runtime::Cuda => "__cudaRegisterFatBinary",
+        Runtime::OpenMp => "__tgt_register_lib",
     })
 }
 

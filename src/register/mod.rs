@@ -7,16 +7,11 @@
 //! The invariant: every wrapper ends as a module or as a line in `unchecked`, and so does every
 //! registration call that is met.
 
-mod aarch64;
 mod calls;
-mod machine;
-mod memory;
-mod null_launch;
 mod references;
 mod table;
 mod tracer;
 mod wrapper;
-mod x86;
 
 use foldhash::{HashMap, HashSet};
 
@@ -24,7 +19,6 @@ use crate::host::Image;
 use crate::model::{Registration, Runtime};
 use tracer::Trace;
 pub use wrapper::{Pointee, Wrapper, Wrappers};
-pub use x86::prepare;
 
 /// The host's side of one module.
 pub struct HostModule<'a> {
@@ -43,7 +37,6 @@ pub struct HostModule<'a> {
 #[derive(Default)]
 pub struct Recovered<'a> {
     pub modules: Vec<HostModule<'a>>,
-    pub null_launches: Vec<String>,
     pub unchecked: Vec<String>,
 }
 
@@ -78,9 +71,6 @@ pub fn recover<'a>(image: &Image<'a>, Wrappers { sound: wrappers, broken }: &Wra
     }
     table::add_entries(image, &mut recovered);
     references::mark_unreferenced(image, &mut recovered.modules);
-    if recovered.modules.iter().any(|module| module.wrapper.runtime == Runtime::Cuda) {
-        recovered.null_launches = null_launch::find(image);
-    }
     if recovered.modules.is_empty() && broken.is_empty() && calls::imports_a_runtime(image) {
         recovered.unchecked.push("it registers a fat binary, but no wrapper for one was found".into());
     }
@@ -113,7 +103,7 @@ fn account<'a>(image: &Image<'a>, wrappers: &[Wrapper], trace: Trace<'a>) -> Rec
         }
         modules.push(HostModule { traced, ..HostModule::new(*wrapper) });
     }
-    Recovered { modules: merged(image, modules), null_launches: Vec::new(), unchecked }
+    Recovered { modules: merged(image, modules), unchecked }
 }
 
 /// One module for each fat binary, in the order of registration.

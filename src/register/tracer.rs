@@ -7,13 +7,11 @@
 
 use foldhash::HashMap;
 
-use super::aarch64::Aarch64;
+use super::HostModule;
 use super::calls::{self, Call, Signature};
-use super::machine::{Convention, Decoder, Flow, Machine, Registers, Value};
-use super::memory::{Memory, STACK_TOP};
 use super::wrapper::Wrapper;
-use super::{HostModule, x86};
 use crate::host::{Cpu, Image};
+use crate::machine::{Aarch64, Convention, Decoder, Flow, Machine, Memory, Registers, STACK_TOP, Value, x86};
 use crate::model::Runtime;
 
 /// Module handles are made-up addresses from here on.

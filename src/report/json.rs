@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
-use super::{FileReport, Finding, Location, Report, Severity, Symbol};
-use crate::gpu::Target;
+use super::{FileReport, Report};
+use crate::rules::{Finding, Severity};
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -26,40 +25,6 @@ struct Summary<'r> {
     allowed: usize,
     baselined: usize,
     unused_allowances: &'r [String],
-}
-
-#[derive(Serialize)]
-struct SymbolEntry<'s> {
-    name: &'s str,
-    demangled: String,
-    device_name: Option<&'s str>,
-    targets: &'s [Target],
-    device_targets: &'s [Target],
-    module: usize,
-    host_symbol: Option<&'s str>,
-    detail: Option<&'s str>,
-    siblings: &'s [String],
-    location: Option<&'s Location>,
-}
-
-/// Demangling is most of the work of writing, so it is done in parallel, a batch at a time.
-pub fn symbols<S: Serializer>(symbols: &[Symbol], serializer: S) -> Result<S::Ok, S::Error> {
-    fn entry(symbol: &Symbol) -> SymbolEntry<'_> {
-        SymbolEntry {
-            name: &symbol.name,
-            demangled: symbol.demangled(),
-            device_name: symbol.device_name.as_deref(),
-            targets: &symbol.targets,
-            device_targets: &symbol.device_targets,
-            module: symbol.module,
-            host_symbol: symbol.host_symbol.as_deref(),
-            detail: symbol.detail.as_deref(),
-            siblings: &symbol.siblings,
-            location: symbol.location.as_ref(),
-        }
-    }
-    serializer
-        .collect_seq(symbols.chunks(512).flat_map(|batch| batch.par_iter().map(entry).collect::<Vec<_>>()))
 }
 
 impl Serialize for Report {

@@ -10,16 +10,12 @@ pub mod style;
 #[cfg(feature = "cli")]
 pub mod text;
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use crate::gpu::Target;
 use crate::input::Origin;
-pub use crate::model::Location;
 use crate::model::{Binary, Runtime};
-use crate::name;
-use crate::rules::{Cause, Rule};
+use crate::rules::{Finding, Severity};
 
 /// Everything that a check found. It is sorted, and the same for any number of threads.
 #[derive(Debug, Clone, Default)]
@@ -88,9 +84,9 @@ impl FileReport {
     pub(crate) fn of(origin: &Origin, binary: &Binary) -> Self {
         let registrations = || binary.modules.iter().flat_map(|module| &module.registrations);
         let kernels = registrations().filter(|registration| registration.is_kernel()).count();
-        let mut unchecked = binary.unchecked.clone();
+        let mut unchecked = binary.gaps.iter().map(ToString::to_string).collect::<Vec<_>>();
         for (index, module) in binary.modules.iter().enumerate() {
-            unchecked.extend(module.device.unchecked.iter().map(|cause| format!("module {index}: {cause}")));
+            unchecked.extend(module.device.gaps.iter().map(|cause| format!("module {index}: {cause}")));
         }
         let objects = binary.modules.iter().flat_map(|module| &module.device.objects);
         Self {
@@ -107,90 +103,5 @@ impl FileReport {
             notes: binary.notes.clone(),
             path: origin.path.clone(),
         }
-    }
-}
-
-/// Whether a finding fails the check.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// It does.
-    Error,
-    /// It does not.
-    Warning,
-}
-
-impl Severity {
-    /// `error` or `warning`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-        }
-    }
-}
-
-/// One fault in one file. It covers all the names that share a template, a cause and a set of
-/// targets.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// The rule that fired.
-    pub rule: Rule,
-    /// After the policy has been applied.
-    pub severity: Severity,
-    /// Why a name is missing; `None` for the other rules.
-    pub cause: Option<Cause>,
-    /// As in [`FileReport::path`].
-    pub path: String,
-    /// One line.
-    pub message: String,
-    /// The modules affected, counted from 0 in the order of their registration.
-    pub modules: Vec<usize>,
-    /// The targets affected; empty if the fault is not tied to any.
-    pub targets: Arc<[Target]>,
-    /// What happens at run time, the likely cause, and the fix.
-    pub notes: Vec<String>,
-    /// The names affected; empty for a fault of a whole module or file.
-    #[serde(serialize_with = "json::symbols")]
-    pub symbols: Vec<Symbol>,
-    #[serde(skip)]
-    pub(crate) installed: String,
-    #[serde(skip)]
-    pub(crate) template: String,
-}
-
-/// One registered name in a finding.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Symbol {
-    /// The string that the host registers.
-    pub name: String,
-    /// The twin that the device has in its place.
-    pub device_name: Option<String>,
-    /// The host's own symbol at the handle, where that is known and differs from `name`.
-    pub host_symbol: Option<String>,
-    /// The targets affected.
-    pub targets: Arc<[Target]>,
-    /// The targets that have the twin, or else the name itself.
-    pub device_targets: Arc<[Target]>,
-    /// The module that registers it.
-    pub module: usize,
-    /// What exactly differs.
-    pub detail: Option<String>,
-    /// Names that resolve but may run a neighbouring lambda's code.
-    pub siblings: Vec<String>,
-    /// Where the kernel or its twin is defined, if the device code has line tables.
-    pub location: Option<Location>,
-}
-
-impl Symbol {
-    /// The demangled name, or the name itself if it cannot be demangled. Computed on each call.
-    pub fn demangled(&self) -> String {
-        name::demangle(&self.name).unwrap_or_else(|| self.name.clone())
-    }
-
-    pub(crate) fn name_on_device(&self) -> &str {
-        self.device_name.as_deref().unwrap_or(&self.name)
     }
 }

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Finding, Report, text as human};
-use crate::policy::versionless;
-use crate::rules::Rule;
+use super::{Report, text as human};
+use crate::rules::{Finding, Rule};
 use crate::text;
+use crate::versionless::versionless;
 
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let mut notifications = Vec::new();

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstyle::Style;
 
 use super::style::{ACCENT, BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page, WARNING};
-use super::{FileReport, Finding, Report, Severity, Symbol};
+use super::{FileReport, Report};
 use crate::gpu::Target;
 use crate::name::{self, Abi, Contrast};
-use crate::rules::Rule;
+use crate::rules::{Finding, Rule, Severity, Symbol};
 use crate::text::{self, counted};
 
 const SYMBOLS_SHOWN: usize = 5;

@@ -1,14 +1,15 @@
 //! `argument-layout`: against the host where debug info gives its sizes, otherwise between targets.
 
-use super::Rule;
 use super::observation::{Observation, Wording};
 use super::view::{Set, View};
+use super::{Rule, Symbol, Topic};
 use crate::model::{Argument, HostParameters, LayoutId, Registration};
 use crate::name::{self, Parameters};
-use crate::report::Symbol;
 use crate::text;
 
 static WORDING: Wording = Wording {
+    rule: Rule::ArgumentLayout,
+    kind: "against-host",
     headline: |group| {
         format!(
             "the host and {} disagree on the arguments of {}",
@@ -20,6 +21,8 @@ static WORDING: Wording = Wording {
 };
 
 static BETWEEN_TARGETS: Wording = Wording {
+    rule: Rule::ArgumentLayout,
+    kind: "between-targets",
     headline: |group| {
         format!(
             "the arguments of {} differ between targets, and the host can fit only one",
@@ -33,7 +36,7 @@ fn at_run_time(_: &super::observation::Group) -> String {
     "no error: the kernel reads its arguments from the wrong bytes".into()
 }
 
-const FIX: &str = "fix: give the type the same members, sizes and alignment in every compiler pass";
+const FIX: &str = "give the type the same members, sizes and alignment in every compiler pass";
 
 pub fn check(view: &View, found: &mut Vec<Observation>) {
     let objects = &view.module.device.objects;
@@ -60,7 +63,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             fault.map(|(set, detail)| (set.and(&view.judged), detail)).filter(|(set, _)| !set.is_empty())
         {
             let symbol = Symbol { detail: Some(detail), ..view.symbol(registration, &affected) };
-            found.push(view.observe(Rule::ArgumentLayout, wording, symbol).with_notes([FIX]));
+            found.push(view.observe(wording, symbol).advise(Topic::Fix, FIX));
         }
     }
 }

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
-use crate::report::Severity;
-use crate::{Error, text};
+use super::Severity;
+use crate::error::Error;
+use crate::text;
 
 macro_rules! rules {
     ($($variant:ident $name:literal $page:literal $severity:ident $summary:literal)*) => {
@@ -59,6 +60,12 @@ rules! {
         "A handle is registered under the name of another kernel or variable."
     ArgumentLayout "argument-layout" "argument_layout.md" Error
         "A kernel's arguments differ between targets, or between host and device."
+    HollowKernel "hollow-kernel" "hollow_kernel.md" Warning
+        "In the code that a GPU loads, a kernel only returns, prints, traps or fails an assertion."
+    InterposedKernel "interposed-kernel" "interposed_kernel.md" Warning
+        "Two modules of one process register one handle with different code."
+    LaunchLimit "launch-limit" "launch_limit.md" Error
+        "A launch asks for more threads or shared memory than its kernel can take."
     MissingTarget "missing-target" "missing_target.md" Error
         "A GPU named with --gpu would load nothing."
     UnevenTargets "uneven-targets" "uneven_targets.md" Warning

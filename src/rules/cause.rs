@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 
+use super::Cause;
 use super::lookup::Miss;
 use super::observation::{Observation, Wording};
-use super::twins::{Comparison, Twin};
+use super::twins::{Mismatch, Twin};
 use super::view::{Set, View};
-use super::{Cause, Rule};
 use crate::model::{Binary, NameId, Runtime};
 use crate::name::{self, Abi, Place, Way};
 use crate::text;
@@ -14,7 +14,6 @@ use crate::text;
 /// The observation for a name that is missing from `affected`.
 pub fn observe(
     view: &View,
-    rule: Rule,
     wording: &'static Wording,
     miss: &Miss,
     affected: &Set,
@@ -30,23 +29,19 @@ pub fn observe(
     symbol.device_targets = view.targets(twin.as_ref().map_or(&miss.having, |twin| &twin.stray.on));
     let wave =
         twin.filter(|_| cause == Cause::TemplateArgument).and_then(|twin| wave_size(view, miss, &twin));
-    let mut observation = with_cause(view.observe(rule, wording, symbol), cause);
+    let mut observation = with_cause(view.observe(wording, symbol), cause);
     if let Some(likely) = wave {
         let fix =
             "instantiate the kernel for both wave sizes, and let the host choose by the device's warpSize";
-        observation.notes = notes(&likely, fix);
+        observation = observation.explained(likely, fix);
     }
     observation
 }
 
 pub fn with_cause(mut observation: Observation, cause: Cause) -> Observation {
     let (likely, fix) = advice(cause);
-    (observation.cause, observation.notes) = (Some(cause), notes(likely, fix));
-    observation
-}
-
-fn notes(likely: &str, fix: &str) -> Vec<String> {
-    vec![format!("likely cause: {likely}"), format!("fix: {fix}")]
+    observation.cause = Some(cause);
+    observation.explained(likely, fix)
 }
 
 fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
@@ -82,7 +77,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
         return said(Cause::LambdaNumber, "only the number of a lambda differs");
     }
     match &twin.comparison {
-        Some(Comparison { texts, .. }) if only(Way::Convention) => {
+        Some(Mismatch { texts, .. }) if only(Way::Convention) => {
             let [host, device] =
                 texts.each_ref().map(|text| if text.is_empty() { "the default" } else { text });
             (
@@ -104,7 +99,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
     }
 }
 
-fn described(Comparison { differences, texts }: &Comparison) -> (Cause, Option<String>) {
+fn described(Mismatch { differences, texts }: &Mismatch) -> (Cause, Option<String>) {
     let first = &differences[0];
     let (cause, noun, position) = match first.place {
         Place::Parameter(position) => (Cause::ParameterType, "parameter", position),

@@ -10,16 +10,16 @@ use crate::name::{self, Verdict};
 use crate::text;
 
 static WORDING: Wording = Wording {
+    rule: Rule::HandleMismatch,
+    kind: "other-entity",
     headline: |group| {
         format!("the host registers {} for something else than it names", group.counted("name"))
     },
     at_run_time: |_| "no error: where the host means one kernel or variable, it gets the other".into(),
 };
 
-const NOTES: [&str; 2] = [
-    "likely cause: a compiler fault, or a step that rewrote names in the host code",
-    "fix: rebuild from clean sources with one compiler; report it there if it stays",
-];
+const LIKELY_CAUSE: &str = "a compiler fault, or a step that rewrote names in the host code";
+const FIX: &str = "rebuild from clean sources with one compiler; report it there if it stays";
 
 /// Runs after the other name rules, since a name with a finding of its own needs no second one.
 pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
@@ -45,7 +45,7 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     }
     found.extend(suspects.into_iter().map(|(index, module, registration)| {
         let symbol = observation::symbol(index, registration, module.device.targets().into());
-        Observation::of_name(Rule::HandleMismatch, &WORDING, module.runtime, symbol).with_notes(NOTES)
+        Observation::of_name(&WORDING, module.runtime, symbol).explained(LIKELY_CAUSE, FIX)
     }));
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use super::view::{Set, View};
-use crate::model::{MANAGED_DATA, NameId, Registration};
+use crate::model::{Body, MANAGED_DATA, NameId, Registration};
 use crate::{name, text};
 
 /// A registered name that some code object lacks.
@@ -120,9 +120,10 @@ fn presence(view: &View, wanted: Wanted) -> Vec<Presence> {
             }
         };
         match wanted {
-            Wanted::Kernels => {
-                object.kernels.iter().for_each(|kernel| mark(kernel.name, kernel.local, kernel.empty))
-            }
+            Wanted::Kernels => object
+                .kernels
+                .iter()
+                .for_each(|kernel| mark(kernel.name, kernel.local, kernel.body == Body::Returns)),
             Wanted::Variables => {
                 object.variables.iter().for_each(|variable| mark(variable.name, variable.local, false))
             }

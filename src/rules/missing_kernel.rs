@@ -11,10 +11,16 @@ use super::{Cause, Rule, cause, twins};
 use crate::model::Runtime;
 use crate::{name, text};
 
-static MISSING: Wording =
-    Wording { headline, at_run_time: |group| format!("the first launch {}", failure(group)) };
+static MISSING: Wording = Wording {
+    rule: Rule::MissingKernel,
+    kind: "registered",
+    headline,
+    at_run_time: |group| format!("the first launch {}", failure(group)),
+};
 
 static PARTIAL: Wording = Wording {
+    rule: Rule::PartialKernel,
+    kind: "registered",
     headline: |group| {
         format!("{} {} that other targets have", group.targets_that("lacks", "lack"), group.counted("kernel"))
     },
@@ -22,6 +28,9 @@ static PARTIAL: Wording = Wording {
         format!("nothing, unless the host launches one on such a GPU; that {}", failure(group))
     },
 };
+
+pub const OPENMP_FAILURE: &str =
+    "libomptarget cannot load the image, so the program aborts or stays on the host";
 
 fn headline(group: &Group) -> String {
     format!("{} {} that the host registers", group.targets_that("lacks", "lack"), group.counted("kernel"))
@@ -31,6 +40,7 @@ fn failure(group: &Group) -> String {
     match group.runtime {
         Runtime::Hip => format!("aborts with \"Cannot find Symbol with name: {}\"", group.first_name()),
         Runtime::Cuda => "fails with \"named symbol not found\" or \"invalid device function\"".into(),
+        Runtime::OpenMp => format!("fails: {OPENMP_FAILURE}"),
     }
 }
 
@@ -61,13 +71,13 @@ fn judge(view: &View, misses: &[&Miss], strays: &[Stray], found: &mut Vec<Observ
             None => miss.hiding.and(lacking),
         };
         if !faulty.is_empty() {
-            found.push(cause::observe(view, Rule::MissingKernel, &MISSING, miss, &faulty, twin));
+            found.push(cause::observe(view, &MISSING, miss, &faulty, twin));
         }
         let rest = lacking.without(&faulty);
         if !rest.is_empty() {
             let mut symbol = view.symbol(miss.registration, &rest);
             symbol.device_targets = view.targets(having);
-            found.push(view.observe(Rule::PartialKernel, &PARTIAL, symbol));
+            found.push(view.observe(&PARTIAL, symbol));
         }
     }
 }

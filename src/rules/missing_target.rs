@@ -2,26 +2,29 @@
 
 use super::Rule;
 use super::observation::Observation;
+use crate::gpu::Platform;
 use crate::gpu::{self, Gpu, Target};
-use crate::model::{Binary, Form, Module, Runtime};
-use crate::options::Options;
+use crate::model::{Binary, Form, Module};
 use crate::text;
 
 /// The modules that a GPU needs code from. One that could not be read has its own report.
 fn needed<'m, 'a>(binary: &'m Binary<'a>, gpu: &Gpu) -> Vec<(usize, &'m Module<'a>)> {
-    let counts =
-        |module: &Module| module.runtime == gpu.runtime() && !module.idle && !module.device.is_incomplete();
+    let counts = |module: &Module| {
+        module.is_for(gpu.vendor())
+            && module.loading == crate::model::Loading::Registered
+            && !module.device.is_incomplete()
+    };
     binary.modules.iter().enumerate().filter(|(_, module)| counts(module)).collect()
 }
 
-pub fn check(binary: &Binary, options: &Options, found: &mut Vec<Observation>, notes: &mut Vec<String>) {
+pub fn check(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>, notes: &mut Vec<String>) {
     // A folder of bare code objects has one for each GPU; `Coverage` judges them together.
-    for gpu in options.gpus.iter().filter(|_| binary.form != Form::DeviceOnly) {
+    for gpu in platform.gpus.iter().filter(|_| binary.form != Form::DeviceOnly) {
         let modules = needed(binary, gpu);
         let unserved = |mode: &Target| -> Vec<usize> {
             modules
                 .iter()
-                .filter(|(_, module)| gpu::choose(mode, &module.device.objects).is_none())
+                .filter(|(_, module)| module.device.chosen_by(mode).is_none())
                 .map(|(index, _)| *index)
                 .collect()
         };
@@ -37,13 +40,13 @@ pub fn check(binary: &Binary, options: &Options, found: &mut Vec<Observation>, n
         if !failing.is_empty() {
             notes.push(format!("it runs on {gpu}, but not in the mode {}", described(&failing, modes.len())));
         }
-        let chosen = modules.iter().filter_map(|(_, module)| {
-            Some(&module.device.objects[gpu::choose(best, &module.device.objects)?].target)
-        });
+        let chosen = modules
+            .iter()
+            .filter_map(|(_, module)| Some(&module.device.objects[module.device.chosen_by(best)?].target));
         let compiled =
             Target::sorted(chosen.filter(|target| target.compiles_at_load() && *target != gpu.target()));
         if !compiled.is_empty() {
-            let kind = if gpu.runtime() == Runtime::Cuda { "PTX" } else { "SPIR-V" };
+            let kind = if gpu.vendor() == gpu::Vendor::Nvidia { "PTX" } else { "SPIR-V" };
             notes.push(format!(
                 "{gpu} is served by {kind} ({}), which the driver will compile at load",
                 text::all_listed(&compiled)
@@ -88,11 +91,10 @@ fn missing(binary: &Binary, gpu: &Gpu, lacking: &[usize], modules: usize) -> Obs
             format!("--offload-arch={id}, or {id} in CMake's HIP_ARCHITECTURES or GPU_TARGETS"),
         ),
     };
-    Observation::new(Rule::MissingTarget, lacking.to_vec(), vec![id.clone()], message).with_notes([
-        format!("built for: {}", text::all_listed(&built)),
-        format!("at run time: launches fail with {symptom}"),
-        format!("fix: build with {fix}"),
-    ])
+    Observation::new(Rule::MissingTarget, "file", lacking.to_vec(), vec![id.clone()], message)
+        .advise(super::Topic::BuiltFor, text::all_listed(&built))
+        .advise(super::Topic::AtRunTime, format!("launches fail with {symptom}"))
+        .advise(super::Topic::Fix, format!("build with {fix}"))
 }
 
 /// For each GPU that was asked for, whether the input has anything to offer it at all.
@@ -103,19 +105,20 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn of(binary: &Binary, options: &Options) -> Self {
+    pub fn of(binary: &Binary, platform: &Platform) -> Self {
         let offers = |gpu: &&Gpu| {
-            let loads = |module: &Module| {
-                gpu.modes().iter().any(|mode| gpu::choose(mode, &module.device.objects).is_some())
-            };
+            let loads =
+                |module: &Module| gpu.modes().iter().any(|mode| module.device.chosen_by(mode).is_some());
             let is_judged_itself = |module: &Module| {
-                module.device.is_incomplete() || (binary.form != Form::DeviceOnly && !module.idle)
+                module.device.is_incomplete()
+                    || (binary.form != Form::DeviceOnly
+                        && module.loading == crate::model::Loading::Registered)
             };
-            let mut modules = binary.modules.iter().filter(|module| module.runtime == gpu.runtime());
-            !binary.unchecked.is_empty() || modules.any(|module| is_judged_itself(module) || loads(module))
+            let mut modules = binary.modules.iter().filter(|module| module.is_for(gpu.vendor()));
+            !binary.gaps.is_empty() || modules.any(|module| is_judged_itself(module) || loads(module))
         };
         Self {
-            offers: options.gpus.iter().filter(offers).map(|gpu| gpu.target().clone()).collect(),
+            offers: platform.gpus.iter().filter(offers).map(|gpu| gpu.target().clone()).collect(),
             has_gpu_code: true,
         }
     }
@@ -125,14 +128,17 @@ impl Coverage {
         self.offers.extend(other.offers);
     }
 
-    pub fn gaps(&self, options: &Options) -> Vec<Observation> {
+    pub fn gaps(&self, platform: &Platform) -> Vec<Observation> {
         let gap = |gpu: &Gpu| {
             let message = match self.has_gpu_code {
-                true => format!("the input has no {} code for {gpu}", gpu.runtime().title()),
+                true => format!(
+                    "the input has no {} code for {gpu}",
+                    if gpu.vendor() == gpu::Vendor::Amd { "HIP" } else { "CUDA" }
+                ),
                 false => format!("the input has no GPU code at all, so none for {gpu}"),
             };
-            Observation::new(Rule::MissingTarget, Vec::new(), vec![gpu.target().clone()], message)
+            Observation::new(Rule::MissingTarget, "file", Vec::new(), vec![gpu.target().clone()], message)
         };
-        options.gpus.iter().filter(|gpu| !self.offers.contains(gpu.target())).map(gap).collect()
+        platform.gpus.iter().filter(|gpu| !self.offers.contains(gpu.target())).map(gap).collect()
     }
 }

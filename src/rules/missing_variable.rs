@@ -1,14 +1,17 @@
 //! `missing-variable`.
 
+use super::Severity;
 use super::lookup::{self, Stray, Wanted};
+use super::missing_kernel::OPENMP_FAILURE;
 use super::observation::{Observation, Wording};
 use super::view::View;
 use super::{Cause, Rule, cause, twins};
 use crate::model::Runtime;
 use crate::name;
-use crate::report::Severity;
 
 static WORDING: Wording = Wording {
+    rule: Rule::MissingVariable,
+    kind: "registered",
     headline: |group| {
         format!(
             "{} {} that the host registers",
@@ -24,17 +27,18 @@ static WORDING: Wording = Wording {
         Runtime::Cuda => {
             "the host's accesses fail with \"named symbol not found\" or \"invalid device symbol\"".into()
         }
+        Runtime::OpenMp => OPENMP_FAILURE.into(),
     },
 };
 
 const FOLDED: [&str; 2] = [
-    "likely cause: it is a constant that the GPU compiler folded into the code that uses it",
-    "fix: none is needed unless the host reads it through the runtime; in that case give it external linkage",
+    "it is a constant that the GPU compiler folded into the code that uses it",
+    "none is needed unless the host reads it through the runtime; in that case give it external linkage",
 ];
 
 const ABSENT: [&str; 2] = [
-    "likely cause: the GPU compiler pass skips its definition, or dropped it because it is private to the file",
-    "fix: define it outside any #if, and with external linkage: no `static` or anonymous namespace",
+    "the GPU compiler pass skips its definition, or dropped it because it is private to the file",
+    "define it outside any #if, and with external linkage: no `static` or anonymous namespace",
 ];
 
 pub fn check(view: &View, found: &mut Vec<Observation>) {
@@ -43,13 +47,13 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
         let strays: Vec<&Stray> = family.strays.iter().collect();
         for (miss, twin) in family.misses.iter().zip(twins::pair(&names, &strays)) {
             let twin = twin.filter(|twin| !twin.stray.on.and(&miss.lacking).is_empty());
-            let mut observation =
-                cause::observe(view, Rule::MissingVariable, &WORDING, miss, &miss.lacking, twin);
+            let mut observation = cause::observe(view, &WORDING, miss, &miss.lacking, twin);
             if miss.registration.read_only && name::has_internal_linkage(&miss.name) {
-                (observation.severity, observation.notes) =
-                    (Severity::Warning, FOLDED.map(String::from).into());
+                let [likely_cause, fix] = FOLDED;
+                observation = observation.with_severity(Severity::Warning).explained(likely_cause, fix);
             } else if observation.cause == Some(Cause::Absent) {
-                observation.notes = ABSENT.map(String::from).into();
+                let [likely_cause, fix] = ABSENT;
+                observation = observation.explained(likely_cause, fix);
             }
             found.push(observation);
         }

@@ -1,11 +1,16 @@
 //! The rules. They judge the facts in `model` and know no file format. Each is a `.rs` file
 //! beside the `.md` page that `fatlint explain` prints.
 
+mod advice;
 mod argument_layout;
 mod catalogue;
 mod cause;
 mod defects;
+mod finding;
 mod handle_mismatch;
+mod hollow_kernel;
+mod interposed_kernel;
+mod launch_limit;
 mod lookup;
 mod missing_kernel;
 mod missing_target;
@@ -21,25 +26,32 @@ mod view;
 
 use rayon::prelude::*;
 
-use crate::model::Binary;
-use crate::options::Options;
+use crate::gpu::Platform;
+use crate::scan::Scanned;
+pub use advice::{Advice, Topic};
 pub use catalogue::{Cause, Rule};
+pub use defects::describe as describe_flaw;
+pub use finding::{Finding, Severity, Symbol};
+pub use interposed_kernel::across_files as interposed_across_files;
 pub use missing_target::Coverage;
 pub use observation::{Observation, group};
+pub use runtime_too_old::requirements;
 use view::View;
 
 /// `notes` gets what is worth saying but is no fault.
-pub fn apply(binary: &Binary, options: &Options, notes: &mut Vec<String>) -> Vec<Observation> {
+pub fn apply(scanned: &Scanned, platform: &Platform, notes: &mut Vec<String>) -> Vec<Observation> {
+    let binary = &scanned.binary;
     let each_module = |(index, module)| {
-        let view = View::new(index, module, options);
+        let view = View::new(index, module, platform);
         let mut found = Vec::new();
-        defects::check(&view, &mut found);
-        runtime_too_old::check(&view, options.rocm, &mut found);
+        defects::check(&view, platform, &mut found);
+        runtime_too_old::check(&view, platform.rocm, &mut found);
         if !module.registrations.is_empty() {
             missing_kernel::check(&view, &mut found);
             missing_variable::check(&view, &mut found);
             variable_size::check(&view, &mut found);
             argument_layout::check(&view, &mut found);
+            hollow_kernel::check(&view, platform, &mut found);
         }
         found
     };
@@ -47,9 +59,11 @@ pub fn apply(binary: &Binary, options: &Options, notes: &mut Vec<String>) -> Vec
         binary.modules.par_iter().enumerate().flat_map_iter(each_module).collect();
     cause::point_at_neighbours(binary, &mut found);
     unregistered_launch::check(binary, &mut found);
+    launch_limit::check(binary, platform, &mut found);
+    interposed_kernel::check(scanned, platform, &mut found);
     name_collision::check(binary, &mut found);
     handle_mismatch::check(binary, &mut found);
-    missing_target::check(binary, options, &mut found, notes);
+    missing_target::check(binary, platform, &mut found, notes);
     uneven_targets::check(binary, &mut found);
     found
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::Rule;
+use super::Symbol;
 use super::observation::{self, Observation, Wording};
 use crate::gpu::Target;
 use crate::model::{Binary, Registration};
-use crate::report::Symbol;
 use crate::{name, text};
 
 static ONE_NAME: Wording = Wording {
+    rule: Rule::NameCollision,
+    kind: "one-name",
     headline: |group| format!("the host registers {} for two different things", group.counted("name")),
     at_run_time: |_| {
         "no error for kernels: one runs in place of the other. Variables share their data".into()
@@ -19,6 +21,8 @@ static ONE_NAME: Wording = Wording {
 };
 
 static ONE_HANDLE: Wording = Wording {
+    rule: Rule::NameCollision,
+    kind: "one-handle",
     headline: |group| {
         format!("the host registers {} for a handle that already has another", group.counted("name"))
     },
@@ -28,13 +32,13 @@ static ONE_HANDLE: Wording = Wording {
 };
 
 const SHARED_NAME: [&str; 2] = [
-    "likely cause: two local types or lambdas mangle alike in the name that the host registers",
-    "fix: give the types distinct names, or move them out of the function",
+    "two local types or lambdas mangle alike in the name that the host registers",
+    "give the types distinct names, or move them out of the function",
 ];
 
 const SHARED_HANDLE: [&str; 2] = [
-    "likely cause: two entities have one name in the host's C++ ABI, or the linker folded their handles",
-    "fix: give them distinct names, or link without identical code folding",
+    "two entities have one name in the host's C++ ABI, or the linker folded their handles",
+    "give them distinct names, or link without identical code folding",
 ];
 
 pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
@@ -49,7 +53,7 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
             let namesake = *by_name.entry(registration.name).or_insert(registration);
             let owner = *by_handle.entry(registration.handle).or_insert(registration);
             let identity = |one: &Registration| name::identity(&text::lossy(one.name));
-            let (detail, wording, notes) = if namesake.handle != registration.handle {
+            let (detail, wording, [likely_cause, fix]) = if namesake.handle != registration.handle {
                 (
                     format!(
                         "the handles {} and {} are both registered under it",
@@ -77,10 +81,8 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
                     detail: Some(detail),
                     ..observation::symbol(index, registration, targets.clone())
                 };
-                found.push(
-                    Observation::of_name(Rule::NameCollision, wording, module.runtime, symbol)
-                        .with_notes(notes),
-                );
+                found
+                    .push(Observation::of_name(wording, module.runtime, symbol).explained(likely_cause, fix));
             }
         }
     }

@@ -1,26 +1,29 @@
 //! Rules observe one name at a time, so that a policy can accept each on its own. What is left
-//! is grouped into findings.
+//! is grouped into findings: by rule, kind, template, cause, defect and targets.
 
 use std::sync::Arc;
 
-use super::{Cause, Rule};
+use super::{Advice, Cause, Finding, Rule, Severity, Symbol, Topic};
 use crate::gpu::Target;
 use crate::input::Origin;
-use crate::model::{Registration, Runtime};
-use crate::report::{Finding, Severity, Symbol};
+use crate::model::{Flaw, Registration, Runtime};
 use crate::{name, text};
 
 pub struct Observation {
     pub rule: Rule,
+    /// As in `Finding::kind`.
+    pub kind: &'static str,
     pub severity: Severity,
     pub cause: Option<Cause>,
+    pub defect: Option<Flaw>,
     pub modules: Vec<usize>,
     pub targets: Arc<[Target]>,
     pub symbol: Option<Symbol>,
-    /// A finding takes those of its first observation.
-    pub notes: Vec<String>,
+    /// What it is about, such as a kernel's qualified name. Observations of two subjects stay apart.
+    pub subject: String,
+    /// A finding takes that of its first observation.
+    pub advice: Vec<Advice>,
     words: Words,
-    template: String,
 }
 
 enum Words {
@@ -29,8 +32,10 @@ enum Words {
     Counted(&'static Wording, Runtime),
 }
 
-/// How a rule speaks of a group of names.
+/// One form of a rule about names, and how it speaks of a group of them.
 pub struct Wording {
+    pub rule: Rule,
+    pub kind: &'static str,
     pub headline: fn(&Group) -> String,
     pub at_run_time: fn(&Group) -> String,
 }
@@ -59,25 +64,52 @@ impl Group<'_> {
 }
 
 impl Observation {
-    pub fn new(rule: Rule, modules: Vec<usize>, targets: Vec<Target>, message: String) -> Self {
-        let (severity, words) = (rule.default_severity(), Words::Fixed(message));
-        let (cause, symbol, notes, template) = Default::default();
-        Self { rule, severity, cause, modules, targets: targets.into(), symbol, notes, words, template }
-    }
-
-    pub fn of_name(rule: Rule, wording: &'static Wording, runtime: Runtime, symbol: Symbol) -> Self {
+    /// A fault of whole modules, or with none given of a whole file.
+    pub fn new(
+        rule: Rule,
+        kind: &'static str,
+        modules: Vec<usize>,
+        targets: Vec<Target>,
+        message: String,
+    ) -> Self {
         Self {
-            targets: symbol.targets.clone(),
-            words: Words::Counted(wording, runtime),
-            template: name::family(&symbol.name),
-            symbol: Some(symbol),
-            ..Self::new(rule, Vec::new(), Vec::new(), String::new())
+            rule,
+            kind,
+            severity: rule.default_severity(),
+            cause: None,
+            defect: None,
+            modules,
+            targets: targets.into(),
+            symbol: None,
+            subject: String::new(),
+            advice: Vec::new(),
+            words: Words::Fixed(message),
         }
     }
 
-    pub fn with_notes(mut self, notes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.notes.extend(notes.into_iter().map(Into::into));
+    pub fn of_name(wording: &'static Wording, runtime: Runtime, symbol: Symbol) -> Self {
+        Self {
+            targets: symbol.targets.clone(),
+            words: Words::Counted(wording, runtime),
+            subject: name::family(&symbol.name),
+            symbol: Some(symbol),
+            ..Self::new(wording.rule, wording.kind, Vec::new(), Vec::new(), String::new())
+        }
+    }
+
+    pub fn advise(mut self, topic: Topic, text: impl Into<String>) -> Self {
+        self.advice.push(Advice { topic, text: text.into() });
         self
+    }
+
+    /// Replaces whatever likely cause and fix it had.
+    pub fn explained(mut self, likely_cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        self.advice.retain(|advice| !matches!(advice.topic, Topic::LikelyCause | Topic::Fix));
+        self.advise(Topic::LikelyCause, likely_cause).advise(Topic::Fix, fix)
+    }
+
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
     }
 
     pub fn concerns(&self, module: usize) -> bool {
@@ -85,12 +117,11 @@ impl Observation {
     }
 
     fn key(&self) -> impl Ord + '_ {
-        let (fixed, wording) = match &self.words {
-            Words::Fixed(message) => (message.as_str(), None),
-            // Each wording of a rule is a static of its own, and their order is fixed at the link.
-            Words::Counted(wording, runtime) => ("", Some((std::ptr::from_ref(*wording).addr(), *runtime))),
+        let runtime = match self.words {
+            Words::Fixed(_) => None,
+            Words::Counted(_, runtime) => Some(runtime),
         };
-        (self.severity, self.rule, &self.template, self.cause, &self.targets, fixed, wording)
+        (self.severity, self.rule, &self.subject, self.cause, &self.targets, self.kind, &self.defect, runtime)
     }
 }
 
@@ -137,26 +168,31 @@ fn finding(origin: &Origin, run: &[usize], observations: &mut [Observation]) -> 
     let mut is_first = is_first.into_iter();
     symbols.retain(|_| is_first.next() == Some(true));
     let first = &mut observations[run[0]];
-    let mut notes = std::mem::take(&mut first.notes);
+    let mut advice = std::mem::take(&mut first.advice);
     let message = match &first.words {
         Words::Fixed(message) => message.clone(),
         Words::Counted(wording, runtime) => {
             let group = Group { runtime: *runtime, targets: &first.targets, symbols: &symbols };
-            notes.insert(0, format!("at run time: {}", (wording.at_run_time)(&group)));
+            advice.push(Advice { topic: Topic::AtRunTime, text: (wording.at_run_time)(&group) });
             (wording.headline)(&group)
         }
     };
+    advice.sort_by_key(|advice| advice.topic);
     Finding {
         rule: first.rule,
+        kind: first.kind,
+        defect: first.defect.take(),
+        outer_path: origin.outer_path().into(),
         severity: first.severity,
         cause: first.cause,
         path: origin.path.clone(),
         message,
         modules,
         targets: first.targets.clone(),
-        notes,
+        notes: advice.iter().map(ToString::to_string).collect(),
+        advice,
         symbols,
         installed: origin.installed.clone(),
-        template: std::mem::take(&mut first.template),
+        template: std::mem::take(&mut first.subject),
     }
 }

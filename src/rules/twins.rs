@@ -22,10 +22,10 @@ const MOST_TIED: usize = 4;
 pub struct Twin<'s, 'm> {
     pub stray: &'s Stray<'m>,
     /// `None` if either name cannot be demangled.
-    pub comparison: Option<Comparison>,
+    pub comparison: Option<Mismatch>,
 }
 
-pub struct Comparison {
+pub struct Mismatch {
     pub differences: Vec<Difference>,
     /// The host's and the device's text at the first difference.
     pub texts: [String; 2],
@@ -117,7 +117,7 @@ fn compare<'s, 'm>(host: Option<&Entity>, candidate: &Candidate<'s, 'm>) -> Opti
     let differences = name::differences(host, device);
     let spans = differences.first().map(|first| first.spans.clone()).unwrap_or_default();
     let texts = [host.text[spans[0].clone()].into(), device.text[spans[1].clone()].into()];
-    Some(Twin { stray: candidate.stray, comparison: Some(Comparison { differences, texts }) })
+    Some(Twin { stray: candidate.stray, comparison: Some(Mismatch { differences, texts }) })
 }
 
 /// Slips that compilers are known to make count for less than other differences.

@@ -18,9 +18,9 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
         for (index, module) in binary.modules.iter().enumerate() {
             let device = &module.device;
             if module.runtime == runtime
-                && !module.idle
+                && module.loading == crate::model::Loading::Registered
                 && device.defects.is_empty()
-                && device.unchecked.is_empty()
+                && device.gaps.is_empty()
             {
                 sets.entry(device.targets()).or_default().push(index);
             }
@@ -59,7 +59,11 @@ fn observe(binary: &Binary, sets: &BTreeMap<Vec<Target>, Vec<usize>>) -> Observa
     let targets = Target::sorted(short.iter().flat_map(|(gap, _)| gap));
     let modules = short.iter().flat_map(|(_, modules)| modules.iter().copied()).collect();
     let message = format!("the modules are built for {} different sets of targets", sets.len());
-    Observation::new(Rule::UnevenTargets, modules, targets, message).with_notes(notes)
+    notes
+        .into_iter()
+        .fold(Observation::new(Rule::UnevenTargets, "modules", modules, targets, message), |one, note| {
+            one.advise(super::Topic::Detail, note)
+        })
 }
 
 /// A template used in several sources has one handle, and the first registration keeps it even if

@@ -7,14 +7,16 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::Symbol;
 use super::observation::{Observation, Wording};
-use super::{Cause, Rule, cause};
+use super::{Cause, Rule, Topic, cause};
 use crate::model::{Binary, Runtime};
 use crate::name::{self, Entity};
-use crate::report::Symbol;
 use crate::text;
 
 static WORDING: Wording = Wording {
+    rule: Rule::MissingKernel,
+    kind: "null-launch",
     headline: |group| format!("the host can launch {} that no GPU has code for", group.counted("kernel")),
     at_run_time: |_| FAILURE.into(),
 };
@@ -25,9 +27,9 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     let Some(module) = binary.modules.iter().position(|module| module.runtime == Runtime::Cuda) else {
         return;
     };
-    let can_name = !binary.launch_wrappers.is_empty() && binary.unchecked.is_empty();
+    let can_name = !binary.launches.wrappers.is_empty() && binary.gaps.is_empty();
     let wrappers = if can_name { unregistered(binary) } else { Vec::new() };
-    if binary.null_launches.len() > wrappers.len() {
+    if binary.launches.null.len() > wrappers.len() {
         found.push(nameless(binary, module));
     }
     for wrapper in wrappers {
@@ -35,24 +37,21 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
         let targets = binary.modules[module].device.targets().into();
         let symbol =
             Symbol { name: text::lossy(wrapper).into(), targets, module, detail, ..Symbol::default() };
-        found.push(cause::with_cause(
-            Observation::of_name(Rule::MissingKernel, &WORDING, Runtime::Cuda, symbol),
-            Cause::Absent,
-        ));
+        found.push(cause::with_cause(Observation::of_name(&WORDING, Runtime::Cuda, symbol), Cause::Absent));
     }
 }
 
 fn nameless(binary: &Binary, module: usize) -> Observation {
     let message = "the host can launch a template kernel that was never compiled or registered".into();
     let targets = binary.modules[module].device.targets();
-    let observation = Observation::new(Rule::MissingKernel, vec![module], targets, message);
-    let mut observation = cause::with_cause(observation, Cause::Absent);
+    let observation =
+        Observation::new(Rule::MissingKernel, "nameless-null-launch", vec![module], targets, message);
+    let observation = cause::with_cause(observation, Cause::Absent);
     let place = format!(
         "nvcc left a null launch at {}; an unoptimized build with symbols gives the kernel's name",
-        text::listed(&binary.null_launches, 4)
+        text::listed(&binary.launches.null, 4)
     );
-    observation.notes.splice(..0, [place, format!("at run time: {FAILURE}")]);
-    observation
+    observation.advise(Topic::Detail, place).advise(Topic::AtRunTime, FAILURE)
 }
 
 fn unregistered<'a>(binary: &Binary<'a>) -> Vec<&'a [u8]> {
@@ -76,5 +75,5 @@ fn unregistered<'a>(binary: &Binary<'a>) -> Vec<&'a [u8]> {
             && !doubtful.contains(&name::family(&name))
             && instantiation(wrapper).is_some_and(|key| !registered.contains(&key))
     };
-    binary.launch_wrappers.par_iter().copied().filter(is_unregistered).collect()
+    binary.launches.wrappers.par_iter().copied().filter(is_unregistered).collect()
 }

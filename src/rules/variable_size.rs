@@ -1,13 +1,14 @@
 //! `variable-size`.
 
-use super::Rule;
 use super::observation::{Observation, Wording};
 use super::view::{Set, View};
+use super::{Rule, Symbol, Topic};
 use crate::model::{Kind, MANAGED_DATA};
-use crate::report::Symbol;
 use crate::text;
 
 static WORDING: Wording = Wording {
+    rule: Rule::VariableSize,
+    kind: "against-device",
     headline: |group| {
         format!(
             "{} {} another size than the host does",
@@ -21,8 +22,7 @@ static WORDING: Wording = Wording {
     },
 };
 
-const FIX: &str =
-    "fix: make its type the same in the host and GPU compiler passes, sized for the largest case";
+const FIX: &str = "make its type the same in the host and GPU compiler passes, sized for the largest case";
 
 pub fn check(view: &View, found: &mut Vec<Observation>) {
     if view.registrations.iter().all(|(registration, _)| registration.size.is_none()) {
@@ -54,7 +54,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             ));
             let affected = wrong.iter().fold(Set::default(), |all, (_, set)| all.or(set));
             let symbol = Symbol { detail, ..view.symbol(registration, &affected) };
-            found.push(view.observe(Rule::VariableSize, &WORDING, symbol).with_notes([FIX]));
+            found.push(view.observe(&WORDING, symbol).advise(Topic::Fix, FIX));
         }
     }
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Rule;
+use super::Symbol;
 use super::observation::{self, Observation, Wording};
+use crate::gpu::Platform;
 use crate::gpu::{self, Target};
 use crate::model::{CodeObject, Module, NameId, Registration};
-use crate::options::Options;
-use crate::report::Symbol;
 
 /// Some of a module's code objects, by position.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -80,13 +79,13 @@ pub struct View<'m, 'a> {
 }
 
 impl<'m, 'a> View<'m, 'a> {
-    pub fn new(index: usize, module: &'m Module<'a>, options: &Options) -> Self {
+    pub fn new(index: usize, module: &'m Module<'a>, platform: &Platform) -> Self {
         let (objects, names) = (&module.device.objects, &module.device.names);
-        let gpus = options.gpus.iter().filter(|gpu| gpu.runtime() == module.runtime);
+        let gpus = platform.gpus.iter().filter(|gpu| module.is_for(gpu.vendor()));
         let modes: Vec<Target> = gpus.flat_map(gpu::Gpu::modes).collect();
         let loaded: Set = match modes.is_empty() {
             true => (0..objects.len()).collect(),
-            false => modes.iter().filter_map(|mode| gpu::choose(mode, objects)).collect(),
+            false => modes.iter().filter_map(|mode| module.device.chosen_by(mode)).collect(),
         };
         let judged =
             loaded.and(&(0..objects.len()).filter(|index| objects[*index].format.is_some()).collect());
@@ -113,8 +112,8 @@ impl<'m, 'a> View<'m, 'a> {
         observation::symbol(self.index, registration, self.targets(affected))
     }
 
-    pub fn observe(&self, rule: Rule, wording: &'static Wording, symbol: Symbol) -> Observation {
-        Observation::of_name(rule, wording, self.module.runtime, symbol)
+    pub fn observe(&self, wording: &'static Wording, symbol: Symbol) -> Observation {
+        Observation::of_name(wording, self.module.runtime, symbol)
     }
 
     /// For each name, the values that code objects give it and which objects give each.

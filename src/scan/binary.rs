@@ -3,28 +3,28 @@
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use object::Object;
-use rayon::prelude::*;
 
 use super::Scanned;
 use super::locate::{self, Located};
 use super::split::Opened;
 use crate::fatbin::kpack::{Archive, Marker};
 use crate::fatbin::{self, Identity, Stored};
+use crate::gap::{Gap, GapKind};
 use crate::host::{Image, Role};
 use crate::inflate::Inflater;
 use crate::input::Origin;
-use crate::model::{Binary, Defect, DefectKind, DeviceCode, Form, Module, Runtime};
-use crate::options::{Detail, Options};
+use crate::model::{Binary, Defect, DeviceCode, Flaw, Form, Launches, Loading, Module, Runtime};
 use crate::register::{self, HostModule, Wrappers};
-use crate::{bytes, debug, device};
+use crate::settings::{Detail, Settings};
+use crate::{bytes, debug, launch};
 
-const HOST_BITCODE: &str = "its host half is LLVM bitcode for link-time optimization; check the linked file";
+const HOST_BITCODE: &str = "its host half is LLVM bitcode for link-time optimization";
 
-pub struct Reading<'s, 'a> {
+pub struct FileReader<'s, 'a> {
     pub origin: &'s Origin,
     pub file: &'a [u8],
-    pub options: &'s Options,
-    pub detail: Detail,
+    pub settings: &'s Settings,
+    pub debug_files: &'s debug::Shelf,
     pub inflater: &'s Inflater,
 }
 
@@ -35,7 +35,7 @@ pub enum Outcome<'s, 'a> {
     Read(Box<Scanned<'s, 'a>>),
 }
 
-impl<'s, 'a> Reading<'s, 'a> {
+impl<'s, 'a> FileReader<'s, 'a> {
     pub fn device_code(&self) -> Scanned<'s, 'a> {
         let runtime = fatbin::runtime_of(self.file).unwrap_or(Runtime::Hip);
         let mut found = fatbin::concatenated(self.file);
@@ -50,7 +50,7 @@ impl<'s, 'a> Reading<'s, 'a> {
             .starts_with(b"__CLANG")
             .then(|| self.host_bitcode().err())
             .flatten()
-            .map(|error| error.to_string());
+            .map(|error| Gap::of(&error));
         self.without_host(
             found.into_iter().map(|stored| Located::new(runtime, stored)).collect(),
             Vec::from_iter(unchecked),
@@ -63,7 +63,7 @@ impl<'s, 'a> Reading<'s, 'a> {
             !["RegisterFatBinary", ".offloading.entry"]
                 .iter()
                 .any(|name| bytes::contains(self.file, name.as_bytes())),
-            HOST_BITCODE
+            Gap::new(GapKind::NotLinked, HOST_BITCODE)
         );
         Ok(())
     }
@@ -119,27 +119,38 @@ impl<'s, 'a> Reading<'s, 'a> {
                 .zip(self.read_all(form, &Vec::from_iter(&stored)))
                 .collect()
         };
-        let (ready, recovered) = rayon::join(read_ahead, || register::recover(&image, &wrappers));
+        let read_host = || {
+            let recovered = register::recover(&image, &wrappers);
+            let launches = match self.settings.detail {
+                Detail::Everything => launch::find(&image, &recovered.modules),
+                Detail::Names | Detail::HostSymbols => Launches::default(),
+            };
+            (recovered, launches)
+        };
+        let (ready, (recovered, launches)) = rayon::join(read_ahead, read_host);
+        let gaps: Vec<Gap> =
+            recovered.unchecked.iter().map(|cause| Gap::new(GapKind::Registration, cause)).collect();
         if recovered.modules.is_empty() && wrappers.broken.is_empty() {
-            return Ok(self.without_wrappers(&image, recovered.unchecked));
+            return Ok(self.without_wrappers(&image, gaps));
         }
         let mut located: Vec<Located> = recovered.modules.iter().map(locate).collect();
-        located.extend(wrappers.broken.iter().map(|(runtime, address)| {
-            let text = format!("the fat binary wrapper at {address:#x} has a wrong magic or version");
-            Located::nowhere(*runtime, DefectKind::Damaged, text)
-        }));
+        located.extend(
+            wrappers.broken.iter().map(|(runtime, address)| {
+                Located::nowhere(*runtime, Flaw::BrokenWrapper { address: *address })
+            }),
+        );
         let mut scanned = self.read_device_halves(form, located, ready);
-        scanned.binary.unchecked = recovered.unchecked;
-        scanned.binary.null_launches = recovered.null_launches;
+        scanned.binary.gaps = gaps;
+        scanned.binary.launches = launches;
         for (module, host) in scanned.binary.modules.iter_mut().zip(recovered.modules) {
             attach(module, host);
         }
-        debug::annotate(&image, self.origin, self.options, self.detail, &mut scanned.binary);
+        debug::annotate(&image, self.origin, self.settings, self.debug_files, &mut scanned.binary);
         Ok(Outcome::Read(Box::new(scanned)))
     }
 
     /// A host file in which no module was found may hold device code all the same.
-    fn without_wrappers(&self, image: &Image<'a>, mut unchecked: Vec<String>) -> Outcome<'s, 'a> {
+    fn without_wrappers(&self, image: &Image<'a>, mut gaps: Vec<Gap>) -> Outcome<'s, 'a> {
         let located = locate::by_sections(image);
         let is_host_unread = image.cpu.is_none()
             && (image.has(Role::Wrappers)
@@ -147,47 +158,34 @@ impl<'s, 'a> Reading<'s, 'a> {
                 || (image.sections.is_empty() && fatbin::holds_a_fat_binary(self.file)));
         if is_host_unread {
             let cpu = image.file.architecture();
-            unchecked
-                .push(format!("the host CPU ({cpu:?}) is not supported, so its registrations were not read"));
+            gaps.push(Gap::new(
+                GapKind::HostCpu,
+                format!("the host CPU ({cpu:?}) is not supported, so its registrations were not read"),
+            ));
         }
-        if located.is_empty() && unchecked.is_empty() {
+        if located.is_empty() && gaps.is_empty() {
             return Outcome::NoGpuCode;
         }
-        let mut scanned = self.without_host(located, unchecked);
+        let mut scanned = self.without_host(located, gaps);
         if is_host_unread {
             scanned.binary.form = form_of(image);
+            scanned.binary.modules.iter_mut().for_each(|module| module.loading = Loading::Registered);
         } else if image.is_linked()
             && scanned.binary.modules.iter().any(|module| module.device.defines_names())
         {
             // The empty result of nvcc's device link stays behind when a linker drops its wrapper.
-            scanned.binary.unchecked.push("it holds device code, but no wrapper that registers it".into());
+            scanned.binary.gaps.push(Gap::new(
+                GapKind::Registration,
+                "it holds device code, but no wrapper that registers it",
+            ));
         }
         Outcome::Read(Box::new(scanned))
     }
 
-    fn without_host(&self, located: Vec<Located<'a>>, unchecked: Vec<String>) -> Scanned<'s, 'a> {
+    fn without_host(&self, located: Vec<Located<'a>>, gaps: Vec<Gap>) -> Scanned<'s, 'a> {
         let mut scanned = self.read_device_halves(Form::DeviceOnly, located, HashMap::default());
-        scanned.binary.unchecked = unchecked;
+        scanned.binary.gaps = gaps;
         scanned
-    }
-
-    fn read_all(&self, form: Form, stored: &[&Stored]) -> Vec<DeviceCode<'a>> {
-        // The largest bundle goes first: it sizes the buffers, and no thread ends on a long job.
-        let mut order: Vec<usize> = (0..stored.len()).collect();
-        order.sort_by_cached_key(|index| std::cmp::Reverse(stored[*index].weight()));
-        let reading = device::Reading {
-            file: self.file,
-            form,
-            inflater: self.inflater,
-            divide: stored.len() < rayon::current_num_threads(),
-        };
-        let read = |index: usize| (index, reading.read(stored[index]));
-        let mut devices: Vec<(usize, DeviceCode)> = match order[..] {
-            [] | [_] => order.into_iter().map(read).collect(),
-            _ => order.into_iter().par_bridge().map(read).collect(),
-        };
-        devices.sort_by_key(|(index, _)| *index);
-        devices.into_iter().map(|(_, device)| device).collect()
     }
 
     /// `ready` holds what has been read already.
@@ -202,6 +200,7 @@ impl<'s, 'a> Reading<'s, 'a> {
         let unread =
             located.iter().zip(&devices).filter(|(_, device)| device.is_none()).map(|(one, _)| &one.stored);
         let mut late = self.read_all(form, &Vec::from_iter(unread)).into_iter();
+        let loading = if form == Form::DeviceOnly { Loading::OnRequest } else { Loading::Registered };
         let (mut modules, mut stored) = (Vec::new(), Vec::new());
         for (located, mut device) in
             located.into_iter().zip(devices.into_iter().filter_map(|device| device.or_else(|| late.next())))
@@ -209,11 +208,11 @@ impl<'s, 'a> Reading<'s, 'a> {
             device.container.split = located.split;
             device.defects.extend(located.defects);
             located.errors.iter().for_each(|error| device.record(None, error));
-            modules.push(Module { runtime: located.runtime, registrations: Vec::new(), device, idle: false });
+            modules.push(Module { runtime: located.runtime, registrations: Vec::new(), device, loading });
             stored.push(located.stored);
         }
-        let (launch_wrappers, null_launches, unchecked, notes) = Default::default();
-        let binary = Binary { form, modules, launch_wrappers, null_launches, unchecked, notes };
+        let (launches, linkage, has_sycl, gaps, notes) = Default::default();
+        let binary = Binary { form, modules, launches, linkage, has_sycl, gaps, notes };
         Scanned { origin: self.origin, binary, file: self.file, stored, inflater: self.inflater }
     }
 }
@@ -224,18 +223,14 @@ fn form_of(image: &Image) -> Form {
 
 fn attach<'a>(module: &mut Module<'a>, host: HostModule<'a>) {
     let device = &mut module.device;
-    module.idle = host.traced && host.registrations.is_empty();
-    if module.idle && host.doubtful && device.defines_names() {
-        device.unchecked.push(
-            "it has kernels or variables, but the code that registers them could not be followed".into(),
-        );
-    }
-    if !module.idle && device.objects.is_empty() && device.defects.is_empty() && device.unchecked.is_empty() {
-        device.defects.push(Defect::new(
-            DefectKind::Damaged,
-            None,
-            "the fat binary holds no code for any GPU",
-        ));
+    if host.traced && host.registrations.is_empty() {
+        module.loading = Loading::Idle;
+        if host.doubtful && device.defines_names() {
+            let cause = "it has kernels or variables, but the code that registers them could not be followed";
+            device.gaps.push(Gap::new(GapKind::Registration, cause));
+        }
+    } else if device.objects.is_empty() && device.defects.is_empty() && device.gaps.is_empty() {
+        device.defects.push(Defect::new(None, Flaw::NoCode));
     }
     module.registrations = host.registrations;
 }

@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::split::Opened;
 use crate::fatbin::kpack::Marker;
 use crate::fatbin::{self, Stored};
+use crate::gap::{Gap, GapKind};
 use crate::host::{Image, Role};
-use crate::model::{Defect, DefectKind, Runtime};
-use crate::options::Refusal;
+use crate::model::{Defect, Flaw, Runtime};
 use crate::register::{HostModule, Pointee};
 use crate::{input, text};
 
@@ -25,11 +25,8 @@ impl<'a> Located<'a> {
         Self { runtime, stored, defects: Vec::new(), errors: Vec::new(), split: false }
     }
 
-    pub fn nowhere(runtime: Runtime, kind: DefectKind, text: String) -> Self {
-        Self {
-            defects: vec![Defect::new(kind, None, text)],
-            ..Self::new(runtime, Stored::Entries(Vec::new()))
-        }
+    pub fn nowhere(runtime: Runtime, flaw: Flaw) -> Self {
+        Self { defects: vec![Defect::new(None, flaw)], ..Self::new(runtime, Stored::Entries(Vec::new())) }
     }
 
     pub fn failed(runtime: Runtime, error: anyhow::Error) -> Self {
@@ -56,7 +53,7 @@ pub fn module<'a>(
             archives
                 .iter()
                 .find(|opened| *opened.marker == marker)
-                .ok_or_else(|| Refusal("its kpack archives were not searched".into()).into())
+                .ok_or_else(|| Gap::new(GapKind::Unreadable, "its kpack archives were not searched").into())
         });
         let located =
             opened.map_or_else(|error| Located::failed(runtime, error), |opened| opened.module(index));
@@ -69,11 +66,10 @@ pub fn module<'a>(
         }
     };
     let Some(data) = image.stored(address) else {
-        let text = format!(
-            "the wrapper at {:#x} points at {address:#x}, where the file holds nothing",
-            wrapper.address
+        return Located::nowhere(
+            runtime,
+            Flaw::DanglingWrapper { address: wrapper.address, pointer: address },
         );
-        return Located::nowhere(runtime, DefectKind::Damaged, text);
     };
     let parts: Vec<&[u8]> =
         module.prelinked.iter().map(|part| image.stored(*part).unwrap_or_default()).collect();
@@ -82,8 +78,7 @@ pub fn module<'a>(
         if parts.is_empty() { Stored::FatBinary(data) } else { Stored::CudaLink { linked: data, parts } },
     );
     if module.awaits_device_link && image.is_linked() {
-        let text = "the file imports __cudaRegisterLinkedBinary, which a device link supplies";
-        located.defects.push(Defect::new(DefectKind::Unlinked, None, text));
+        located.defects.push(Defect::new(None, Flaw::AwaitsDeviceLink));
     }
     located
 }
@@ -99,8 +94,7 @@ fn locate_import<'a>(
     if image.is_linked() {
         return Located::nowhere(
             runtime,
-            DefectKind::Unlinked,
-            format!("the file registers names but does not define {name}"),
+            Flaw::UndefinedFatBinary { name: symbol.map(|name| text::lossy(name).into()) },
         );
     }
     // `--emit-static-lib` puts the linked fat binary into a member of its own.
@@ -113,7 +107,11 @@ fn locate_import<'a>(
         (None, Ok(entries)) if !entries.is_empty() => Located::new(runtime, Stored::Entries(entries)),
         (None, Ok(_)) => Located::failed(
             runtime,
-            Refusal(format!("the object was compiled for the host only: it lacks {name}")).into(),
+            Gap::new(
+                GapKind::NotLinked,
+                format!("the object was compiled for the host only: it lacks {name}"),
+            )
+            .into(),
         ),
         (None, Err(error)) => Located::failed(runtime, error),
     }

@@ -1,7 +1,11 @@
 //! From paths to facts: walks the input, reads each binary, and hands it to a command.
 
 mod binary;
+mod device_code;
+mod linked;
 mod locate;
+mod scanned;
+pub mod side_files;
 mod split;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,14 +15,15 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
 
+use crate::debug;
 use crate::fatbin::kpack::Marker;
-use crate::fatbin::{Entry, Stored};
+use crate::gap::Gap;
 use crate::inflate::Inflater;
-use crate::input::{self, Contents, Format, Origin, Visitor};
-use crate::model::Binary;
-pub use crate::options::Detail;
-use crate::options::Options;
-use binary::{Outcome, Reading};
+use crate::input::{self, Contents, Format, Origin, Visitor, Walked};
+use crate::settings::Settings;
+use binary::{FileReader, Outcome};
+pub use linked::LinkedFiles;
+pub use scanned::Scanned;
 
 #[derive(Clone, Copy)]
 pub enum Input<'i> {
@@ -26,60 +31,37 @@ pub enum Input<'i> {
     Bytes { name: &'i str, bytes: &'i [u8] },
 }
 
-/// A binary with GPU code, while its bytes are at hand.
-pub struct Scanned<'s, 'a> {
-    pub origin: &'s Origin,
-    pub binary: Binary<'a>,
-    pub file: &'a [u8],
-    /// For each module, where its device code lies.
-    stored: Vec<Stored<'a>>,
-    inflater: &'s Inflater,
-}
-
-impl Scanned<'_, '_> {
-    /// Reads a module's device code again, and calls `found` with the bytes of each `wanted` entry.
-    pub fn code(
-        &self,
-        module: usize,
-        wanted: impl Fn(usize, &Entry) -> bool,
-        mut found: impl FnMut(usize, &Entry, &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        self.stored[module].open(self.inflater, |_, entries| {
-            let mut chosen = entries.iter().enumerate().filter(|(index, entry)| wanted(*index, entry));
-            chosen.try_for_each(|(index, entry)| {
-                self.inflater.with(entry.block, |bytes| found(index, entry, bytes))?
-            })
-        })?
-    }
-}
-
 /// The first two lists are sorted by path.
 pub struct Scan<T> {
     pub results: Vec<(Origin, T)>,
-    pub failures: Vec<(Origin, String)>,
+    pub failures: Vec<(Origin, Gap)>,
     pub without_gpu_code: Vec<Origin>,
+    /// The files that are no binaries, but that a GPU library looks for.
+    pub side_files: Vec<Origin>,
+    pub walked: Walked,
+    pub linked: LinkedFiles,
 }
 
 impl<T> Scan<T> {
+    pub fn failure_texts(&self) -> Vec<(Origin, String)> {
+        self.failures.iter().map(|(origin, gap)| (origin.clone(), gap.to_string())).collect()
+    }
+
     pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Scan<U> {
-        let Self { results, failures, without_gpu_code } = self;
+        let Self { results, failures, without_gpu_code, side_files, walked, linked } = self;
         let results = results.into_iter().map(|(origin, result)| (origin, change(result))).collect();
-        Scan { results, failures, without_gpu_code }
+        Scan { results, failures, without_gpu_code, side_files, walked, linked }
     }
 }
 
-pub fn scan<T: Send>(
-    input: Input,
-    options: &Options,
-    detail: Detail,
-    each: impl Fn(&Scanned) -> T + Sync,
-) -> Scan<T> {
+pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) -> T + Sync) -> Scan<T> {
     // Another thread is idle while this one opens the first file.
-    rayon::spawn(crate::register::prepare);
+    rayon::spawn(crate::machine::x86::prepare);
     let scanner = Scanner {
-        options,
-        detail,
-        inflater: Inflater::new(&options.limits),
+        settings,
+        debug_files: debug::Shelf::default(),
+        side_files: Pile::default(),
+        inflater: Inflater::new(&settings.limits),
         each: &each,
         results: Pile::default(),
         failures: Pile::default(),
@@ -87,10 +69,10 @@ pub fn scan<T: Send>(
         split_binaries: Pile::default(),
         archives: Pile::default(),
     };
-    match input {
-        Input::Paths(paths) => input::walk_paths(paths, options, &scanner),
-        Input::Bytes { name, bytes } => input::walk_bytes(name, bytes, options, &scanner),
-    }
+    let walked = match input {
+        Input::Paths(paths) => input::walk_paths(paths, settings, &scanner),
+        Input::Bytes { name, bytes } => input::walk_bytes(name, bytes, settings, &scanner),
+    };
     scanner.join_split_halves();
     let mut failures = scanner.failures.take();
     failures.sort_by(|one, other| (&one.0.path, &one.1).cmp(&(&other.0.path, &other.1)));
@@ -98,16 +80,24 @@ pub fn scan<T: Send>(
     // A static library can hold two members of one name; their order must not depend on threads.
     let mut results = scanner.results.take();
     results.sort_by(|one, other| (&one.0.path, one.0.position).cmp(&(&other.0.path, other.0.position)));
-    Scan { results, failures, without_gpu_code: scanner.without_gpu_code.take() }
+    Scan {
+        results,
+        failures,
+        without_gpu_code: scanner.without_gpu_code.take(),
+        side_files: scanner.side_files.take(),
+        walked,
+        linked: LinkedFiles,
+    }
 }
 
 /// Reads one host file on the calling thread, for a benchmark of what comes after.
-pub fn with_binary(file: &[u8], options: &Options, then: impl FnOnce(&Binary)) {
-    let (origin, inflater) = (&Origin::default(), &Inflater::new(&options.limits));
+pub fn with_binary(file: &[u8], settings: &Settings, then: impl FnOnce(&Scanned)) {
+    let (origin, inflater) = (&Origin::default(), &Inflater::new(&settings.limits));
     if let Ok(Outcome::Read(scanned)) =
-        (Reading { origin, file, options, detail: Detail::HostTypes, inflater }).host(None, None)
+        (FileReader { origin, file, settings, debug_files: &debug::Shelf::default(), inflater })
+            .host(None, None)
     {
-        then(&scanned.binary);
+        then(&scanned);
     }
 }
 
@@ -135,12 +125,13 @@ impl<T> Pile<T> {
 }
 
 struct Scanner<'s, T> {
-    options: &'s Options,
-    detail: Detail,
+    settings: &'s Settings,
+    debug_files: debug::Shelf,
+    side_files: Pile<Origin>,
     inflater: Inflater,
     each: &'s (dyn Fn(&Scanned) -> T + Sync),
     results: Pile<(Origin, T)>,
-    failures: Pile<(Origin, String)>,
+    failures: Pile<(Origin, Gap)>,
     without_gpu_code: Pile<Origin>,
     /// These two wait for the end of the walk, since their other halves may be in any input.
     split_binaries: Pile<(Origin, Contents<'static>, Vec<Marker>)>,
@@ -153,6 +144,7 @@ impl<T: Send> Visitor for Scanner<'_, T> {
             let reading = self.reading(origin, contents);
             match format {
                 Format::Kpack => self.archives.push((origin.clone(), contents.keep()?)),
+                Format::Pdb => {}
                 Format::Device => self.deliver(reading.device_code()),
                 _ => match if format == Format::Bitcode {
                     reading.host_bitcode().map(|()| Outcome::NoGpuCode)
@@ -170,26 +162,40 @@ impl<T: Send> Visitor for Scanner<'_, T> {
         });
     }
 
+    fn plain_file(&self, origin: &Origin) {
+        if side_files::is_looked_for(&origin.path) {
+            self.side_files.push(origin.clone());
+        }
+    }
+
     fn forget(&self, package: &Origin) {
         let is_outside = |origin: &Origin| !origin.is_within(package);
         self.results.retain(|(origin, _)| is_outside(origin));
         self.failures.retain(|(origin, _)| is_outside(origin));
         self.without_gpu_code.retain(is_outside);
+        self.side_files.retain(is_outside);
         self.split_binaries.retain(|(origin, ..)| is_outside(origin));
         self.archives.retain(|(origin, _)| is_outside(origin));
     }
 
     fn failure(&self, origin: &Origin, error: anyhow::Error) {
-        self.failures.push((origin.clone(), format!("{error:#}")));
+        self.failures.push((origin.clone(), Gap::of(&error)));
     }
 }
 
 impl<T: Send> Scanner<'_, T> {
-    fn reading<'s, 'a>(&'s self, origin: &'s Origin, file: &'a [u8]) -> Reading<'s, 'a> {
-        Reading { origin, file, options: self.options, detail: self.detail, inflater: &self.inflater }
+    fn reading<'s, 'a>(&'s self, origin: &'s Origin, file: &'a [u8]) -> FileReader<'s, 'a> {
+        FileReader {
+            origin,
+            file,
+            settings: self.settings,
+            debug_files: &self.debug_files,
+            inflater: &self.inflater,
+        }
     }
 
-    fn deliver(&self, scanned: Scanned) {
+    fn deliver(&self, mut scanned: Scanned) {
+        scanned.complete(self.settings);
         self.results.push((scanned.origin.clone(), (self.each)(&scanned)));
     }
 
@@ -208,7 +214,7 @@ impl<T: Send> Scanner<'_, T> {
         self.split_binaries.take().par_iter().for_each(|(origin, contents, markers)| {
             self.guarded(origin, || {
                 let found: Vec<_> =
-                    markers.iter().map(|marker| shelf.locate(marker, origin, self.options)).collect();
+                    markers.iter().map(|marker| shelf.locate(marker, origin, self.settings)).collect();
                 let opened: Vec<_> = found.iter().map(split::Found::open).collect();
                 if let Outcome::Read(scanned) = self.reading(origin, contents).host(None, Some(&opened))? {
                     self.deliver(*scanned);

@@ -11,11 +11,11 @@ use anyhow::{Result, anyhow};
 use super::locate::Located;
 use crate::fatbin::Stored;
 use crate::fatbin::kpack::{Archive, Marker};
+use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::input::{self, Contents, Origin};
-use crate::model::{Defect, DefectKind, Runtime};
-use crate::options::{Options, Refusal};
-use crate::text;
+use crate::model::{Defect, Flaw, Runtime};
+use crate::settings::Settings;
 
 const PLACEHOLDER: &str = "@GFXARCH@";
 
@@ -60,9 +60,9 @@ impl Shelf {
             .collect()
     }
 
-    pub fn locate<'m>(&self, marker: &'m Marker, binary: &Origin, options: &Options) -> Found<'m> {
-        let overridden = !options.kpack_path.is_empty();
-        let given = if overridden { &options.kpack_path } else { &options.kpack_path_prefix };
+    pub fn locate<'m>(&self, marker: &'m Marker, binary: &Origin, settings: &Settings) -> Found<'m> {
+        let overridden = !settings.kpack_path.is_empty();
+        let given = if overridden { &settings.kpack_path } else { &settings.kpack_path_prefix };
         let mut searched: Vec<String> = given.iter().map(|path| path.display().to_string()).collect();
         let mut candidates: Vec<Candidate> =
             given.iter().filter(|path| path.is_file()).map(|path| self.on_disk(path, None)).collect();
@@ -169,8 +169,10 @@ fn expand(pattern: &Path) -> Vec<(PathBuf, Option<Target>)> {
 impl Found<'_> {
     pub fn open(&self) -> Opened<'_> {
         let archives = self.candidates.iter().map(|candidate| {
-            let contents =
-                candidate.contents.as_ref().map_err(|error| anyhow!(Refusal(format!("{error:#}"))));
+            let contents = candidate
+                .contents
+                .as_ref()
+                .map_err(|error| anyhow!(Gap::new(GapKind::Unreadable, format!("{error:#}"))));
             (candidate, contents.and_then(|contents| Archive::parse(contents)))
         });
         Opened { marker: self.marker, searched: &self.searched, archives: archives.collect() }
@@ -188,7 +190,11 @@ impl<'a> Opened<'a> {
                 Ok(archive) => archive,
                 Err(error) => {
                     let text = format!("the kpack archive {} cannot be read: {error:#}", candidate.path);
-                    errors.push(if error.is::<Refusal>() { anyhow!(Refusal(text)) } else { anyhow!(text) });
+                    errors.push(if error.is::<Gap>() {
+                        anyhow!(Gap::new(GapKind::Unreadable, text))
+                    } else {
+                        anyhow!(text)
+                    });
                     continue;
                 }
             };
@@ -202,19 +208,14 @@ impl<'a> Opened<'a> {
                 match archive.modules.get(&key).into_iter().flatten().find(|entry| entry.target == *target) {
                     Some(entry) => entries.push(entry.clone()),
                     None => defects.push(Defect::new(
-                        DefectKind::MissingArchive,
                         Some(target),
-                        format!("the kpack archive {} lacks {key}", candidate.path),
+                        Flaw::ArchiveLacksModule { archive: candidate.path.clone(), key: key.clone() },
                     )),
                 }
             }
         }
         if decided.is_empty() && errors.is_empty() {
-            let text = format!(
-                "its device code was split off, and no kpack archive for it is at {}",
-                text::listed(self.searched, 4)
-            );
-            return Located::nowhere(Runtime::Hip, DefectKind::MissingArchive, text);
+            return Located::nowhere(Runtime::Hip, Flaw::NoArchive { searched: self.searched.to_vec() });
         }
         Located { defects, errors, ..Located::new(Runtime::Hip, Stored::Entries(entries)) }
     }

@@ -17,6 +17,11 @@ pub fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(prebuilt().join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 
+/// The folder that `testdata/topics/NAME/build.sh` fills.
+pub fn topic(name: &str) -> PathBuf {
+    prebuilt().with_file_name("topics").join(name).join("built")
+}
+
 pub fn find(data: &[u8], needle: &[u8]) -> usize {
     memchr::memmem::find(data, needle).unwrap_or_else(|| panic!("no {}", needle.escape_ascii()))
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use crate::gpu::{self, Gpu, Processor, Target};
 use crate::input::Origin;
-use crate::model::{CodeObject, Form, NameId};
-use crate::policy::versionless;
+use crate::model::{Form, NameId};
 use crate::report::{FileReport, json};
 use crate::scan::Scanned;
+use crate::versionless::versionless;
 use crate::{name, text};
 
 /// What is kept of a file.
@@ -141,7 +141,7 @@ fn is_served(target: &Target, targets: &[Target]) -> bool {
         return targets.contains(target);
     }
     let native = targets.iter().filter(|other| !other.is_spirv());
-    let objects: Vec<CodeObject> = native.map(|other| CodeObject::unread(other.clone(), 0, 0)).collect();
+    let objects: Vec<Target> = native.cloned().collect();
     let covered = Processor::all().iter().filter(|processor| processor.generic == Some(target.processor()));
     let mut gpus: Vec<Gpu> = covered.map(|processor| Gpu::reported(processor.name)).collect();
     if gpus.is_empty() {

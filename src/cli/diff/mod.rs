@@ -15,7 +15,8 @@ use super::progress;
 use crate::name;
 use crate::report::json;
 use crate::report::style::{BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page};
-use crate::scan::{self, Detail, Input};
+use crate::scan::{self, Input};
+use crate::settings::Detail;
 use crate::text::{self, counted};
 use changes::{Changes, Comparison, Snapshot};
 
@@ -40,10 +41,12 @@ pub struct Diff {
 impl Diff {
     pub fn run(self, terminal: &Terminal) -> Result<u8> {
         let options = self.reading.options()?;
-        let read = |path: &PathBuf| scan::scan(Input::Paths(&[path]), &options, Detail::Names, Snapshot::of);
+        let read = |path: &PathBuf| {
+            scan::scan(Input::Paths(&[path]), &options.settings(Detail::Names), Snapshot::of)
+        };
         let (old, new) =
             progress::during(terminal, &options, || rayon::join(|| read(&self.old), || read(&self.new)));
-        let mut gaps = [old.failures, new.failures].concat();
+        let mut gaps = [old.failure_texts(), new.failure_texts()].concat();
         for (origin, snapshot) in old.results.iter().chain(&new.results) {
             gaps.extend(snapshot.unchecked.iter().map(|cause| (origin.clone(), cause.clone())));
         }

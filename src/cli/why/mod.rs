@@ -15,11 +15,12 @@ use super::{TROUBLE, progress};
 use crate::check::{self, Judged};
 use crate::name::Likeness;
 use crate::options::Options;
+use crate::report::Report;
 use crate::report::style::{ERROR, GOOD, PLAIN, Page, WARNING};
 use crate::report::text::{self as human, Verbosity};
-use crate::report::{Report, Severity};
-use crate::rules::{Observation, Rule};
-use crate::scan::{self, Detail, Input, Scan, Scanned};
+use crate::rules::{Observation, Rule, Severity};
+use crate::scan::{self, Input, Scan, Scanned};
+use crate::settings::Detail;
 use crate::{input, text};
 use clues::{Clues, MODULE_RULES};
 use sightings::Sighting;
@@ -66,8 +67,9 @@ impl Why {
         let paths = as_paths(&self.paths);
         let input = Input::Paths(&paths);
         let examine = |scanned: &Scanned| examine(scanned, &clues, &options);
-        let scan =
-            progress::during(terminal, &options, || scan::scan(input, &options, Detail::HostTypes, examine));
+        let scan = progress::during(terminal, &options, || {
+            scan::scan(input, &options.settings(Detail::Everything), examine)
+        });
         let (report, sightings) = closest(scan, &clues, input, &options);
         sightings::write(&mut page, &clues.names, &sightings, terminal.is_verbose());
         human::findings(

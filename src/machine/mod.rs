@@ -1,7 +1,12 @@
 //! The state that the tracer follows, and the arithmetic that both CPUs share.
 
-use super::memory::Memory;
+mod aarch64;
+mod memory;
+pub mod x86;
+
 use crate::bytes::{low_bits, sign_extend};
+pub use aarch64::Aarch64;
+pub use memory::{Memory, STACK_TOP};
 
 /// A constant, or unknown.
 pub type Value = Option<u64>;

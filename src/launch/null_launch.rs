@@ -6,10 +6,9 @@
 
 use memchr::memmem;
 
-use super::machine::{Convention, Decoder, Flow, Machine, Registers};
-use super::memory::{Memory, STACK_TOP};
-use super::x86::X86;
 use crate::host::{Cpu, Image};
+use crate::machine::x86::X86;
+use crate::machine::{Convention, Decoder, Flow, Machine, Memory, Registers, STACK_TOP};
 use crate::text;
 
 /// Only the code around these is decoded: `push 0` twice and `mov [rsp+8], 0` for the last

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::machine::Value;
+use super::Value;
 use crate::bytes::low_bits;
 use crate::host::Image;
 

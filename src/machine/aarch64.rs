@@ -6,7 +6,7 @@ use yaxpeax_arm::armv8::a64::{
     InstDecoder, Instruction, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode,
 };
 
-use super::machine::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
+use super::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
 use crate::bytes::{self, low_bits, sign_extend};
 
 const LINK: usize = 30;

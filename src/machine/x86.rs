@@ -6,7 +6,7 @@ use iced_x86::{
     OpKind, Register,
 };
 
-use super::machine::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
+use super::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
 use crate::bytes::{self, low_bits, sign_extend};
 use crate::host::Image;
 

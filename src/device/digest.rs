@@ -1,0 +1,1 @@
+//! Digests of kernel bodies that ignore addresses and debug info.

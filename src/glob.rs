@@ -1,0 +1,33 @@
+//! Patterns for the paths that reports show.
+
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::error::Error;
+
+/// A glob such as `tests/*` or `*.a`. It matches from any folder or package on, so that it need not
+/// know where a build lies.
+#[derive(Debug, Clone)]
+pub struct PathGlob(GlobMatcher);
+
+impl PathGlob {
+    /// `path` is as reports show it, such as `dist/pkg.whl!lib/a.so`.
+    pub fn matches(&self, path: &str) -> bool {
+        let starts = path.match_indices(['/', '\\', '!']).map(|(at, _)| at + 1);
+        starts.chain([0]).any(|start| self.0.is_match(&path[start..]))
+    }
+}
+
+impl FromStr for PathGlob {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self, Error> {
+        let pattern = typed.trim().replace('\\', "/");
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        match GlobBuilder::new(pattern).backslash_escape(true).build() {
+            Ok(glob) => Ok(Self(glob.compile_matcher())),
+            Err(error) => Err(Error(error.to_string())),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Reads what the dynamic linker reads, and works out which files share a process.

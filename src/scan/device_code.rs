@@ -1,0 +1,118 @@
+//! Reads the entries of a file's fat binaries, on as many threads as there is work for.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::binary::FileReader;
+use crate::device::Reader;
+use crate::fatbin::{Entry, Stored};
+use crate::gap::{Gap, GapKind};
+use crate::gpu::Target;
+use crate::inflate::Inflater;
+use crate::model::{CodeObject, DeviceCode, Form};
+
+impl<'a> FileReader<'_, 'a> {
+    pub fn read_all(&self, form: Form, stored: &[&Stored]) -> Vec<DeviceCode<'a>> {
+        // The largest bundle goes first: it sizes the buffers, and no thread ends on a long job.
+        let mut order: Vec<usize> = (0..stored.len()).collect();
+        order.sort_by_cached_key(|index| std::cmp::Reverse(stored[*index].weight()));
+        let reading = DeviceReader {
+            file: self.file,
+            form,
+            inflater: self.inflater,
+            divide: stored.len() < rayon::current_num_threads(),
+        };
+        let read = |index: usize| (index, reading.read(stored[index]));
+        let mut devices: Vec<(usize, DeviceCode)> = match order[..] {
+            [] | [_] => order.into_iter().map(read).collect(),
+            _ => order.into_iter().par_bridge().map(read).collect(),
+        };
+        devices.sort_by_key(|(index, _)| *index);
+        devices.into_iter().map(|(_, device)| device).collect()
+    }
+}
+
+/// How the device code of one file is read.
+#[derive(Clone, Copy)]
+struct DeviceReader<'i, 'a> {
+    /// Names are borrowed from it where they lie in it.
+    file: &'a [u8],
+    form: Form,
+    inflater: &'i Inflater,
+    /// There are too few modules to keep the threads busy, so a module's entries are shared out.
+    divide: bool,
+}
+
+impl<'a> DeviceReader<'_, 'a> {
+    fn read(self, stored: &Stored) -> DeviceCode<'a> {
+        let outcome = stored.open(self.inflater, |container, entries| {
+            let add = |mut reader: Reader<'a>, (index, entry)| {
+                self.add(&mut reader, index, entry);
+                reader
+            };
+            // A thread that waits for others takes on more work, and must not hold a buffer then.
+            let mut code = if self.divide && container.compressed_version.is_none() {
+                let read = |range: Range<usize>| {
+                    let indexed = range.into_par_iter().map(|index| (index, &entries[index]));
+                    let pieces = indexed.fold(|| self.reader(), add).map(|reader| reader.code);
+                    pieces.reduce_with(DeviceCode::followed_by)
+                };
+                // Inflating takes far longer than reading tables, so the most of it starts first.
+                let inflated = |index: &usize| entries[*index].block.packing.map(|(_, size)| size);
+                let slowest = (0..entries.len()).rev().max_by_key(inflated).unwrap_or(0);
+                let (back, front) = rayon::join(|| read(slowest..entries.len()), || read(0..slowest));
+                front.into_iter().chain(back).reduce(DeviceCode::followed_by).unwrap_or_default()
+            } else {
+                entries.iter().enumerate().fold(self.reader(), add).code
+            };
+            join_parts(&mut code.objects, entries);
+            DeviceCode { container, ..code }
+        });
+        outcome.unwrap_or_else(|error| {
+            let mut code = DeviceCode::default();
+            code.record(None, &error);
+            code
+        })
+    }
+
+    fn reader(self) -> Reader<'a> {
+        Reader::new(self.file, self.form)
+    }
+
+    fn add(self, reader: &mut Reader, index: usize, entry: &Entry) {
+        let mut object = CodeObject::unread(entry.target.clone(), index, entry.block);
+        let outcome = match entry.unsupported {
+            Some(reason) => Err(Gap::new(GapKind::Format, reason).into()),
+            None => self.inflater.with(entry.block, |bytes| reader.read_object(bytes, &mut object)).flatten(),
+        };
+        match outcome {
+            Ok(format) => object.format = Some(format),
+            Err(error) => reader.code.record(Some(&entry.target), &error),
+        }
+        reader.code.objects.push(object);
+    }
+}
+
+/// Makes one code object of the pieces for each target, as the link still to come will.
+fn join_parts(objects: &mut Vec<CodeObject>, entries: &[Entry]) {
+    let mut positions: HashMap<&Target, usize> = HashMap::default();
+    for (object, entry) in std::mem::take(objects).into_iter().zip(entries) {
+        let position = if entry.is_part {
+            *positions.entry(&entry.target).or_insert(objects.len())
+        } else {
+            objects.len()
+        };
+        match objects.get_mut(position) {
+            Some(whole) => {
+                whole.format = whole.format.and(object.format);
+                whole.size = whole.size.saturating_add(object.size);
+                whole.stored_size = whole.stored_size.saturating_add(object.stored_size);
+                whole.kernels.extend(object.kernels);
+                whole.variables.extend(object.variables);
+            }
+            None => objects.push(object),
+        }
+    }
+}
