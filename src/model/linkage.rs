@@ -7,4 +7,6 @@ pub struct Linkage {
     pub needed: Vec<String>,
     /// The symbol versions that it needs from them, such as `hip_6.2`.
     pub needed_versions: Vec<String>,
+    /// The folders in which they are looked for first, as written: `DT_RUNPATH`, or else `DT_RPATH`.
+    pub run_paths: Vec<String>,
 }

@@ -20,6 +20,7 @@ use crate::fatbin::kpack::Marker;
 use crate::gap::Gap;
 use crate::inflate::Inflater;
 use crate::input::{self, Contents, Format, Origin, Visitor, Walked};
+use crate::linkage;
 use crate::settings::Settings;
 use binary::{FileReader, Outcome};
 pub use linked::LinkedFiles;
@@ -195,6 +196,7 @@ impl<T: Send> Scanner<'_, T> {
     }
 
     fn deliver(&self, mut scanned: Scanned) {
+        scanned.binary.linkage = linkage::read(scanned.file);
         scanned.complete(self.settings);
         self.results.push((scanned.origin.clone(), (self.each)(&scanned)));
     }
