@@ -6,8 +6,8 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
-use super::elf::{DeviceElf, flags};
-use super::{Reader, metadata};
+use super::elf::{DeviceElf, abi_version, flags, os_abi};
+use super::{Reader, forget_padded_sizes, generated, metadata};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::{FEATURES, Processor, Target};
 use crate::model::{Body, CodeFormat, CodeObject, Flaw, Form, NameId, Variable};
@@ -17,12 +17,23 @@ use crate::text::lossy;
 const EMPTY_BODY: u32 = 16;
 const DESCRIPTOR_SUFFIX: &[u8] = b".kd";
 
+const OS_ABI_HSA: u8 = 64;
+/// The code object version that ABI version 0 stands for.
+const FIRST_VERSION: u8 = 2;
+const METADATA_NOTE: u32 = 32;
+
+/// Where `e_flags` holds two bits for each of [`FEATURES`], and the values that are not "any".
+const FEATURE_SHIFTS: [u32; 2] = [10, 8];
+const FEATURE_OFF: u32 = 2;
+const FEATURE_ON: u32 = 3;
+const GENERIC_VERSION_SHIFT: u32 = 24;
+
 pub fn is_for_hsa(data: &[u8]) -> bool {
-    data.get(7) == Some(&64)
+    os_abi(data) == Some(OS_ABI_HSA)
 }
 
 fn version(data: &[u8]) -> Option<u8> {
-    data.get(8).map(|abi_version| abi_version.saturating_add(2))
+    abi_version(data).map(|abi_version| abi_version.saturating_add(FIRST_VERSION))
 }
 
 /// The target that the ELF header states. Before v4 a header cannot say "any", so its features
@@ -31,11 +42,11 @@ pub fn target(data: &[u8]) -> Option<Target> {
     let flags = flags(data)?;
     let name = Processor::with_elf_value(flags as u8).map(|processor| processor.name.to_owned());
     let mut target = Target::new(&name.unwrap_or_else(|| format!("amdgpu-{:#04x}", flags as u8)));
-    for (feature, shift) in FEATURES.into_iter().zip([10, 8]) {
-        if let setting @ (2 | 3) = flags >> shift & 3
+    for (feature, shift) in FEATURES.into_iter().zip(FEATURE_SHIFTS) {
+        if let setting @ (FEATURE_OFF | FEATURE_ON) = flags >> shift & 0b11
             && version(data)? >= 4
         {
-            target = target.with_feature(feature, setting == 3);
+            target = target.with_feature(feature, setting == FEATURE_ON);
         }
     }
     Some(target)
@@ -54,7 +65,11 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
     let file = DeviceElf::parse(data)?;
     file.check_extent()?;
     let version = version(data).unwrap_or(0);
-    ensure!(is_for_hsa(data), "the code object is not built for the HSA runtime (OS ABI {})", data[7]);
+    ensure!(
+        is_for_hsa(data),
+        "the code object is not built for the HSA runtime (OS ABI {})",
+        os_abi(data).unwrap_or(0)
+    );
     ensure!(version >= 3, Gap::new(GapKind::Format, "code object v2 is not supported"));
     ensure!(
         !file.symbols.is_empty(),
@@ -63,7 +78,12 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
     check_header(reader, &file, object);
     check_relocations(reader, &file, object)?;
     let defined = read_symbols(reader, &file, object)?;
-    reader.forget_padded_sizes(object, file.sections.section(file.symbols.string_section())?.data(LE, data)?);
+    let is_sanitizers = |symbol| file.name(symbol).is_ok_and(generated::by_address_sanitizer);
+    if object.variables.iter().any(|variable| reader.code.is_users(variable))
+        && file.symbols.iter().any(is_sanitizers)
+    {
+        forget_padded_sizes(object);
+    }
     read_kernels(reader, &file, object, &defined)?;
     object.has_line_table = file.has_line_table();
     Ok(CodeFormat::Amdgpu { version })
@@ -79,7 +99,7 @@ fn check_header(reader: &mut Reader, file: &DeviceElf, object: &CodeObject) {
     if other_processor || FEATURES.iter().any(opposite) {
         reader.refuse(object, Flaw::WrongTarget { listed: id.clone(), stated: stated.clone() });
     }
-    if stated.is_generic() && flags(file.data).is_some_and(|flags| flags >> 24 == 0) {
+    if stated.is_generic() && flags(file.data).is_some_and(|flags| flags >> GENERIC_VERSION_SHIFT == 0) {
         reader.refuse(object, Flaw::NoGenericVersion);
     }
     if reader.form != Form::DeviceOnly && file.header.e_type(LE) != elf::ET_DYN {
@@ -89,7 +109,13 @@ fn check_header(reader: &mut Reader, file: &DeviceElf, object: &CodeObject) {
 
 /// Nothing links code objects to each other at run time.
 fn check_relocations(reader: &mut Reader, file: &DeviceElf, object: &CodeObject) -> Result<()> {
-    const LOADER_APPLIES: [u32; 6] = [0, 1, 2, 3, 6, 13];
+    const NONE: u32 = 0;
+    const ABS32_LO: u32 = 1;
+    const ABS32_HI: u32 = 2;
+    const ABS64: u32 = 3;
+    const ABS32: u32 = 6;
+    const RELATIVE64: u32 = 13;
+    const LOADER_APPLIES: [u32; 6] = [NONE, ABS32_LO, ABS32_HI, ABS64, ABS32, RELATIVE64];
     let is_dynamic = |section: &&super::elf::Section| {
         section.sh_type(LE) == elf::SHT_RELA && section.sh_flags(LE).contains(elf::SHF_ALLOC)
     };
@@ -142,7 +168,8 @@ fn read_symbols(reader: &mut Reader, file: &DeviceElf, object: &mut CodeObject) 
             }
             (_, Some(_), false) => std::mem::replace(&mut entry.descriptor, true),
             (_, None, _) => {
-                object.variables.push(Variable { name: id, size: Some(symbol.st_size(LE)), local });
+                let (size, generated) = (Some(symbol.st_size(LE)), generated::by_clang(name));
+                object.variables.push(Variable { name: id, size, generated, local });
                 !local && std::mem::replace(&mut entry.variable, true)
             }
         };
@@ -169,7 +196,7 @@ fn read_kernels(
         };
         for note in notes {
             let note = note.context("the code object's notes are corrupt")?;
-            if note.name() != b"AMDGPU" || note.n_type(LE).0 != 32 {
+            if note.name() != b"AMDGPU" || note.n_type(LE).0 != METADATA_NOTE {
                 continue;
             }
             has_metadata = true;

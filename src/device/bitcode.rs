@@ -1,30 +1,14 @@
-//! LLVM bitcode, the device half of an `-fgpu-rdc` object. The numbers are those of LLVM's
-//! `LLVMBitCodes.h`.
+//! LLVM bitcode, the device half of an `-fgpu-rdc` object.
 
 use anyhow::{Context, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::Reader;
+use super::bitcodes::{attribute, block, convention, instruction, linkage, metadata, module, types};
 use super::bitstream::{self, Block, BlockInfo, Item};
+use super::{Reader, forget_padded_sizes, generated};
 use crate::bytes;
+use crate::gpu::Vendor;
 use crate::model::{Argument, Body, CodeFormat, CodeObject, Kernel, Variable};
-
-const BLOCK_INFO: u64 = 0;
-const MODULE: u64 = 8;
-const ATTRIBUTE_LISTS: u64 = 9;
-const ATTRIBUTE_GROUPS: u64 = 10;
-const FUNCTION_BODY: u64 = 12;
-const TYPES: u64 = 17;
-const STRING_TABLE: u64 = 23;
-
-const GLOBAL_VARIABLE: u64 = 7;
-const FUNCTION: u64 = 8;
-
-/// The calling conventions of PTX, SPIR and AMDGPU kernels.
-const KERNEL_CONVENTIONS: [u64; 3] = [71, 76, 91];
-const LOCAL_LINKAGES: [u64; 4] = [3, 9, 13, 14];
-/// The attributes `byval` and `byref`, which give the type behind a pointer.
-const POINTEE_ATTRIBUTES: [u64; 2] = [3, 69];
 
 #[derive(Clone)]
 enum Type {
@@ -40,8 +24,12 @@ struct Module {
     /// By attribute group: the parameter, counted from 1, and the type that it points at.
     pointees: HashMap<u64, (u64, u64)>,
     variables: Vec<Vec<u64>>,
-    /// The records of the functions that have bodies; those follow in the same order.
-    functions: Vec<Vec<u64>>,
+    /// The value number and record of each function that has a body; those follow in the same order.
+    functions: Vec<(u64, Vec<u64>)>,
+    /// Where the string table has the name of each variable and function, by value number.
+    names: Vec<(u64, u64)>,
+    /// The value numbers of the functions that only metadata marks as kernels.
+    annotated_kernels: HashSet<u64>,
     empty_bodies: Vec<bool>,
 }
 
@@ -59,12 +47,11 @@ fn files(reader: &mut Reader, mut rest: &[u8], object: &mut CodeObject) -> Optio
         let Item::Block(mut block) = top.next(&BlockInfo::default())? else { return None };
         rest = &rest[rest.len() - top.bytes_left()..];
         match block.id {
-            MODULE => waiting.push(Module::parse(block)?),
-            STRING_TABLE => {
+            block::MODULE => waiting.push(Module::parse(block, object.target.vendor())?),
+            block::STRING_TABLE => {
                 block.next(&BlockInfo::default())?;
                 complete |= !waiting.is_empty();
                 waiting.drain(..).try_for_each(|module| module.declare(block.blob, reader, object))?;
-                reader.forget_padded_sizes(object, block.blob);
             }
             _ => {}
         }
@@ -73,30 +60,43 @@ fn files(reader: &mut Reader, mut rest: &[u8], object: &mut CodeObject) -> Optio
 }
 
 impl Module {
-    fn parse(mut block: Block) -> Option<Self> {
+    fn parse(mut block: Block, vendor: Vendor) -> Option<Self> {
         let (mut module, mut info) = (Self::default(), BlockInfo::default());
         loop {
             match block.next(&info)? {
-                Item::Record(GLOBAL_VARIABLE) => module.variables.push(block.values.clone()),
-                Item::Record(FUNCTION) if *block.values.get(4)? == 0 => {
-                    module.functions.push(block.values.clone())
+                Item::Record(code @ (module::VARIABLE | module::FUNCTION)) => {
+                    module.add_value(code, &block.values)?
                 }
                 Item::Record(_) => {}
                 Item::Block(inner) => match inner.id {
-                    BLOCK_INFO => info = inner.into_info()?,
-                    TYPES => inner.records(&info, |code, values| module.add_type(code, values))?,
-                    ATTRIBUTE_LISTS => {
+                    block::INFO => info = inner.into_info()?,
+                    block::TYPES => inner.records(&info, |code, values| module.add_type(code, values))?,
+                    block::ATTRIBUTE_LISTS => {
                         inner.records(&info, |_, groups| module.attribute_lists.push(groups.to_vec()))?
                     }
-                    ATTRIBUTE_GROUPS => {
+                    block::ATTRIBUTE_GROUPS => {
                         inner.records(&info, |_, values| module.pointees.extend(pointee(values)))?
                     }
-                    FUNCTION_BODY => module.empty_bodies.push(only_returns(inner, &info)?),
+                    block::METADATA if vendor == Vendor::Nvidia => {
+                        module.annotated_kernels.extend(annotated_kernels(inner, &info)?)
+                    }
+                    block::FUNCTION_BODY => module.empty_bodies.push(only_returns(inner, &info)?),
                     _ => {}
                 },
                 Item::End => return Some(module),
             }
         }
+    }
+
+    fn add_value(&mut self, code: u64, record: &[u64]) -> Option<()> {
+        let &[offset, length, _type, _, only_declared, ..] = record else { return None };
+        if code == module::VARIABLE {
+            self.variables.push(record.to_vec());
+        } else if only_declared == 0 {
+            self.functions.push((self.names.len() as u64, record.to_vec()));
+        }
+        self.names.push((offset, length));
+        Some(())
     }
 
     fn sized(&self, id: u64) -> Option<(u64, u64)> {
@@ -109,24 +109,28 @@ impl Module {
     fn add_type(&mut self, code: u64, values: &[u64]) {
         let scalar = |size: u64| Some((size, size));
         let sized = match (code, values) {
-            // The count of types, and the name of the next structure.
-            (1 | 19, _) => return,
-            (21, [_variadic, _result, parameters @ ..]) => {
+            (types::COUNT | types::STRUCTURE_NAME, _) => return,
+            (types::FUNCTION, [_variadic, _result, parameters @ ..]) => {
                 return self.types.push(Type::Function { parameters: parameters.to_vec() });
             }
-            (3, _) => scalar(4),
-            (4, _) => scalar(8),
-            (10 | 23, _) => scalar(2),
-            (7, [bits @ 1..=64]) => scalar(bits.div_ceil(8).next_power_of_two()),
-            // Pointers to flat, global and constant memory.
-            (8, [_, 0 | 1 | 4]) | (25, [0 | 1 | 4]) => scalar(8),
-            (11, [count, element]) => self
+            (types::FLOAT, _) => scalar(4),
+            (types::DOUBLE, _) => scalar(8),
+            (types::HALF | types::BFLOAT, _) => scalar(2),
+            (types::INTEGER, [bits @ 1..=64]) => scalar(bits.div_ceil(8).next_power_of_two()),
+            (types::POINTER, [_, space]) | (types::OPAQUE_POINTER, [space])
+                if types::WIDE_ADDRESS_SPACES.contains(space) =>
+            {
+                scalar(8)
+            }
+            (types::ARRAY, [count, element]) => self
                 .sized(*element)
                 .and_then(|(size, alignment)| Some((size.checked_mul(*count)?, alignment))),
-            (12, [count, element]) => self
+            (types::VECTOR, [count, element]) => self
                 .sized(*element)
                 .and_then(|(size, _)| scalar(size.checked_mul(*count)?.checked_next_power_of_two()?)),
-            (18 | 20, [packed, fields @ ..]) => self.structure(*packed != 0, fields),
+            (types::ANONYMOUS_STRUCTURE | types::NAMED_STRUCTURE, [packed, fields @ ..]) => {
+                self.structure(*packed != 0, fields)
+            }
             _ => None,
         };
         self.types.push(sized.map_or(Type::Other, |(size, alignment)| Type::Sized { size, alignment }));
@@ -166,30 +170,85 @@ impl Module {
                 return None;
             };
             if initializer != 0 {
-                let name = reader.code.names.intern(bytes::slice(strings, offset, length)?);
-                let size = self.sized(value_type).map(|(size, _)| size);
-                object.variables.push(Variable { name, size, local: LOCAL_LINKAGES.contains(&linkage) });
+                let name = bytes::slice(strings, offset, length)?;
+                object.variables.push(Variable {
+                    name: reader.code.names.intern(name),
+                    size: self.sized(value_type).map(|(size, _)| size),
+                    generated: generated::by_clang(name),
+                    local: linkage::LOCAL.contains(&linkage),
+                });
             }
         }
-        for (index, record) in self.functions.iter().enumerate() {
+        for (index, (number, record)) in self.functions.iter().enumerate() {
             let &[offset, length, signature, convention, _declared, linkage, attributes, ..] = &record[..]
             else {
                 return None;
             };
-            if KERNEL_CONVENTIONS.contains(&convention) {
+            if convention::KERNELS.contains(&convention) || self.annotated_kernels.contains(number) {
                 object.kernels.push(Kernel {
                     name: reader.code.names.intern(bytes::slice(strings, offset, length)?),
                     layout: self
                         .arguments(signature, attributes)
                         .map(|arguments| reader.code.layouts.intern(&arguments)),
                     body: if *self.empty_bodies.get(index)? { Body::Returns } else { Body::Works },
-                    local: LOCAL_LINKAGES.contains(&linkage),
+                    local: linkage::LOCAL.contains(&linkage),
                     ..Kernel::default()
                 });
             }
         }
+        let mut names =
+            self.names.iter().filter_map(|(offset, length)| bytes::slice(strings, *offset, *length));
+        if names.any(generated::by_address_sanitizer) {
+            forget_padded_sizes(object);
+        }
         Some(())
     }
+}
+
+/// Up to clang 19, an NVPTX kernel is an ordinary function that a node of `nvvm.annotations` names:
+/// `!{ptr @function, !"kernel", i32 1}`. Gives the value numbers of those functions.
+fn annotated_kernels(mut block: Block, info: &BlockInfo) -> Option<Vec<u64>> {
+    enum Metadata {
+        KernelKey,
+        Value(u64),
+        Node(Vec<u64>),
+        Other,
+    }
+    let (mut numbered, mut annotations) = (Vec::new(), Vec::new());
+    let mut is_annotations = false;
+    loop {
+        let code = match block.next(info)? {
+            Item::Record(code) => code,
+            Item::Block(_) => continue,
+            Item::End => break,
+        };
+        match (code, &block.values[..]) {
+            (metadata::STRINGS, &[count, offset]) => {
+                let classify = |text| if text == b"kernel" { Metadata::KernelKey } else { Metadata::Other };
+                numbered.extend(block.strings(count, offset)?.into_iter().map(classify));
+            }
+            (metadata::VALUE, &[_type, value]) => numbered.push(Metadata::Value(value)),
+            (metadata::NODE, operands) => numbered.push(Metadata::Node(operands.to_vec())),
+            (metadata::NAME, name) => {
+                is_annotations = name.iter().copied().eq("nvvm.annotations".bytes().map(u64::from))
+            }
+            (metadata::NAMED_NODE, nodes) if is_annotations => annotations.extend_from_slice(nodes),
+            _ if metadata::UNNUMBERED.contains(&code) => {}
+            _ => numbered.push(Metadata::Other),
+        }
+    }
+    let get = |number: u64| numbered.get(usize::try_from(number).ok()?);
+    // A node's operands count from 1, since 0 stands for null.
+    let operand = |operand: &u64| get(operand.checked_sub(1)?);
+    let kernel = |annotation: u64| {
+        let Metadata::Node(operands) = get(annotation)? else { return None };
+        let Metadata::Value(function) = operand(operands.first()?)? else { return None };
+        operands.iter().any(|key| matches!(operand(key), Some(Metadata::KernelKey))).then_some(*function)
+    };
+    // Each node counts once, however often the list repeats it.
+    annotations.sort_unstable();
+    annotations.dedup();
+    Some(annotations.into_iter().filter_map(kernel).collect())
 }
 
 /// The `byval` or `byref` in an attribute group. Attributes with a type come before any whose
@@ -199,20 +258,22 @@ fn pointee(values: &[u64]) -> Option<(u64, (u64, u64))> {
     let mut rest = attributes;
     loop {
         rest = match rest {
-            [6, key, id, ..] if POINTEE_ATTRIBUTES.contains(key) => return Some((*group, (*parameter, *id))),
-            [0 | 5, _, after @ ..] | [1 | 6, _, _, after @ ..] => after,
+            [attribute::WITH_TYPE, key, id, ..] if attribute::POINTEES.contains(key) => {
+                return Some((*group, (*parameter, *id)));
+            }
+            [attribute::PLAIN | attribute::WITHOUT_TYPE, _, after @ ..]
+            | [attribute::WITH_NUMBER | attribute::WITH_TYPE, _, _, after @ ..] => after,
             _ => return None,
         };
     }
 }
 
 fn only_returns(mut body: Block, info: &BlockInfo) -> Option<bool> {
-    const RETURN: u64 = 10;
     loop {
         match body.next(info)? {
-            // The count of basic blocks, and debug locations and records.
-            Item::Block(_) | Item::Record(1 | 33 | 35 | 61..=65) => {}
-            Item::Record(code) => return Some(code == RETURN),
+            Item::Block(_) => {}
+            Item::Record(code) if instruction::does_nothing(code) => {}
+            Item::Record(code) => return Some(code == instruction::RETURN),
             Item::End => return Some(false),
         }
     }

@@ -10,6 +10,23 @@ use llvm_bitcode::Cursor;
 
 pub const MAGIC: &[u8; 4] = b"BC\xc0\xde";
 
+/// What can come next in a block. Higher numbers are records in the form of an abbreviation.
+const END_BLOCK: u64 = 0;
+const ENTER_BLOCK: u64 = 1;
+const DEFINE_ABBREVIATION: u64 = 2;
+const PLAIN_RECORD: u64 = 3;
+const FIRST_ABBREVIATION: u64 = 4;
+
+/// The encodings of an abbreviation's operands.
+const FIXED: u64 = 1;
+const VARIABLE: u64 = 2;
+const ARRAY: u64 = 3;
+const SIX_BIT_CHARACTER: u64 = 4;
+const BLOB: u64 = 5;
+
+/// The record of a BLOCKINFO block that says which blocks the next abbreviations are for.
+const SET_BLOCK_ID: u64 = 1;
+
 pub fn is_bitcode(data: &[u8]) -> bool {
     data.starts_with(MAGIC)
 }
@@ -73,6 +90,14 @@ impl<'a> Block<'a> {
         self.cursor.unconsumed_bit_len() / 8
     }
 
+    /// The first `count` strings of the blob of a record of metadata strings: their lengths, and
+    /// from `offset` on their characters.
+    pub fn strings(&self, count: u64, offset: u64) -> Option<Vec<&'a [u8]>> {
+        let (lengths, mut characters) = self.blob.split_at_checked(offset.try_into().ok()?)?;
+        let mut lengths = Self::top(lengths);
+        (0..count).map(|_| characters.split_off(..lengths.variable(6)?.try_into().ok()?)).collect()
+    }
+
     fn variable(&mut self, width: u8) -> Option<u64> {
         let (mut value, mut shift) = (0, 0);
         loop {
@@ -96,8 +121,8 @@ impl<'a> Block<'a> {
     pub fn next(&mut self, info: &BlockInfo) -> Option<Item<'a>> {
         loop {
             match self.cursor.read(self.width).ok()? {
-                0 => return Some(Item::End),
-                1 => {
+                END_BLOCK => return Some(Item::End),
+                ENTER_BLOCK => {
                     let (id, width) = (self.variable(8)?, self.variable(4)?);
                     self.cursor.align32().ok()?;
                     let words = self.cursor.read(32).ok()?;
@@ -110,17 +135,21 @@ impl<'a> Block<'a> {
                         inherited,
                     )));
                 }
-                2 => {
+                DEFINE_ABBREVIATION => {
                     let abbreviation = self.abbreviation()?;
                     self.own.push(abbreviation);
                 }
-                3 => {
+                PLAIN_RECORD => {
                     let code = self.variable(6)?;
                     self.values.clear();
                     self.array(Operand::Variable(6))?;
                     return Some(Item::Record(code));
                 }
-                number => return self.abbreviated(usize::try_from(number - 4).ok()?).map(Item::Record),
+                number => {
+                    return self
+                        .abbreviated(usize::try_from(number - FIRST_ABBREVIATION).ok()?)
+                        .map(Item::Record);
+                }
             }
         }
     }
@@ -145,7 +174,7 @@ impl<'a> Block<'a> {
                 Rc::make_mut(info.0.entry(id).or_default()).append(&mut self.own);
             }
             match item {
-                Item::Record(1) => current = self.values.first().copied(),
+                Item::Record(SET_BLOCK_ID) => current = self.values.first().copied(),
                 Item::End => return Some(info),
                 _ => {}
             }
@@ -160,16 +189,16 @@ impl<'a> Block<'a> {
                 continue;
             }
             operands.push(match self.cursor.read(3).ok()? {
-                encoding @ (1 | 2) => match (encoding, self.variable(5)?) {
+                encoding @ (FIXED | VARIABLE) => match (encoding, self.variable(5)?) {
                     (_, 0) => Operand::Literal(0),
-                    (1, width @ ..=32) => Operand::Fixed(width as u8),
-                    (2, width @ 2..=32) => Operand::Variable(width as u8),
+                    (FIXED, width @ ..=32) => Operand::Fixed(width as u8),
+                    (VARIABLE, width @ 2..=32) => Operand::Variable(width as u8),
                     _ => return None,
                 },
-                3 => Operand::Array,
-                // Six-bit characters. No text is read from them, so they stay numbers.
-                4 => Operand::Fixed(6),
-                5 => Operand::Blob,
+                ARRAY => Operand::Array,
+                // No text is read from them, so they stay numbers.
+                SIX_BIT_CHARACTER => Operand::Fixed(6),
+                BLOB => Operand::Blob,
                 _ => return None,
             });
         }

@@ -1,5 +1,7 @@
 //! What AMDGPU code objects and cubins share: both are little-endian 64-bit ELF files.
 
+use std::mem::offset_of;
+
 use anyhow::{Context, Result, ensure};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
@@ -7,15 +9,31 @@ use object::read::elf::{Crel, FileHeader, ProgramHeader, SectionHeader, SectionT
 
 use crate::bytes;
 
-type Header = FileHeader64<LE>;
+pub type Header = FileHeader64<LE>;
 pub type Section = SectionHeader64<LE>;
 
+/// `None` unless `data` starts with a whole ELF header.
+pub fn header(data: &[u8]) -> Option<&Header> {
+    let (header, _) = object::pod::from_bytes(data).ok()?;
+    data.starts_with(b"\x7fELF").then_some(header)
+}
+
+/// It can be told from the first bytes of a header that is cut short.
 pub fn machine(data: &[u8]) -> Option<elf::Machine> {
-    bytes::u16_at(data, 18).filter(|_| data.starts_with(b"\x7fELF")).map(elf::Machine)
+    let number = bytes::u16_at(data, offset_of!(Header, e_machine) as u64)?;
+    data.starts_with(b"\x7fELF").then_some(elf::Machine(number))
 }
 
 pub fn flags(data: &[u8]) -> Option<u32> {
-    bytes::u32_at(data, 48)
+    bytes::u32_at(data, offset_of!(Header, e_flags) as u64)
+}
+
+pub fn os_abi(data: &[u8]) -> Option<u8> {
+    data.get(offset_of!(elf::Ident, os_abi)).copied()
+}
+
+pub fn abi_version(data: &[u8]) -> Option<u8> {
+    data.get(offset_of!(elf::Ident, abi_version)).copied()
 }
 
 pub struct DeviceElf<'a> {
@@ -45,8 +63,11 @@ impl<'a> DeviceElf<'a> {
     fn end(&self) -> u64 {
         let header = self.header;
         let tables = [
-            (header.e_shoff(LE), 64 * self.sections.len() as u64),
-            (header.e_phoff(LE), 56 * u64::from(header.e_phnum(LE))),
+            (header.e_shoff(LE), (size_of::<Section>() * self.sections.len()) as u64),
+            (
+                header.e_phoff(LE),
+                size_of::<elf::ProgramHeader64<LE>>() as u64 * u64::from(header.e_phnum(LE)),
+            ),
         ];
         let segments = header
             .program_headers(LE, self.data)
@@ -59,7 +80,7 @@ impl<'a> DeviceElf<'a> {
         extents
             .filter(|(_, size)| *size > 0)
             .map(|(offset, size)| offset.saturating_add(size))
-            .fold(64, u64::max)
+            .fold(size_of::<Header>() as u64, u64::max)
     }
 
     pub fn check_extent(&self) -> Result<()> {

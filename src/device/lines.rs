@@ -12,6 +12,10 @@ use crate::{bytes, text};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
+/// What precedes the operand of `DW_LNE_set_address`: the mark of an extended opcode, and a length.
+const SET_ADDRESS: [u8; 3] = [0, 9, gimli::DW_LNE_set_address.0];
+const ADDRESS_SIZE: u8 = 8;
+
 /// The locations that can be found. They only adorn findings, so a broken table gives none.
 pub fn kernel_lines(data: &[u8], wanted: &HashSet<&[u8]>) -> HashMap<Vec<u8>, Location> {
     let mut found = HashMap::default();
@@ -37,8 +41,7 @@ fn relocated_table(file: &DeviceElf) -> Option<Vec<u8>> {
         for entry in file.relocations(section).ok()? {
             let symbol = file.symbols.symbol(entry.symbol()?).ok()?;
             let at = usize::try_from(entry.r_offset).ok()?;
-            // Only the operand of DW_LNE_set_address matters here.
-            if table.get(at.checked_sub(3)?..at)? == [0, 9, 2] {
+            if table.get(..at)?.ends_with(&SET_ADDRESS) {
                 let value = address(file, symbol)
                     .wrapping_add_signed(entry.r_addend)
                     .wrapping_add(bytes::u64_at(&table, entry.r_offset)?);
@@ -63,7 +66,7 @@ fn search(
     let dwarf = Dwarf::load(load).ok()?;
     let mut offset = 0;
     while offset < table.len() && !starts.is_empty() {
-        let program = dwarf.debug_line.program(DebugLineOffset(offset), 8, None, None).ok()?;
+        let program = dwarf.debug_line.program(DebugLineOffset(offset), ADDRESS_SIZE, None, None).ok()?;
         offset +=
             program.header().unit_length() + usize::from(program.header().format().initial_length_size());
         let mut rows = program.rows();

@@ -7,13 +7,21 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::thread_count;
 use crate::model::{Argument, DeviceCode, Kernel, LayoutId, Layouts};
 use crate::msgpack::{Cursor, Malformed, Parsed};
+
+/// What a kernel's `.args` tell.
+#[derive(Clone, Copy)]
+struct ArgumentList {
+    layout: LayoutId,
+    uses_hostcall: bool,
+}
 
 /// What earlier code objects of a module have shown.
 #[derive(Default)]
 pub struct Memo {
-    lists: IndexMap<Box<[u8]>, LayoutId, RandomState>,
+    lists: IndexMap<Box<[u8]>, ArgumentList, RandomState>,
     /// For each name, the list that came after its kernel. `.args` precedes `.name` in the note,
     /// so a kernel's own name cannot serve. Position 0 stands for the start of the note.
     followers: Vec<u32>,
@@ -22,7 +30,12 @@ pub struct Memo {
 }
 
 impl Memo {
-    fn layout(&mut self, cursor: &mut Cursor, after: usize, layouts: &mut Layouts) -> Parsed<LayoutId> {
+    fn argument_list(
+        &mut self,
+        cursor: &mut Cursor,
+        after: usize,
+        layouts: &mut Layouts,
+    ) -> Parsed<ArgumentList> {
         self.followers.resize(self.followers.len().max(after + 1), 0);
         let fits = |index: &usize| {
             self.lists.get_index(*index).is_some_and(|(list, _)| cursor.rest.starts_with(list))
@@ -32,20 +45,24 @@ impl Memo {
             None => self.parse(*cursor, layouts)?,
         };
         self.followers[after] = self.latest as u32;
-        let (list, layout) = self.lists.get_index(self.latest).ok_or(Malformed)?;
+        let (list, told) = self.lists.get_index(self.latest).ok_or(Malformed)?;
         cursor.rest = &cursor.rest[list.len()..];
-        Ok(*layout)
+        Ok(*told)
     }
 
     fn parse(&mut self, start: Cursor, layouts: &mut Layouts) -> Parsed<usize> {
         let mut cursor = start;
+        let mut uses_hostcall = false;
         self.arguments.clear();
         cursor.array(|item| {
             let (mut argument, mut hidden) = (Argument { offset: None, size: 0 }, false);
             item.map(|key, value| match key {
                 b".offset" => value.unsigned().map(|offset| argument.offset = Some(offset)),
                 b".size" => value.unsigned().map(|size| argument.size = size),
-                b".value_kind" => value.text().map(|kind| hidden = kind.starts_with(b"hidden_")),
+                b".value_kind" => value.text().map(|kind| {
+                    hidden = kind.starts_with(b"hidden_");
+                    uses_hostcall |= kind == b"hidden_hostcall_buffer";
+                }),
                 _ => value.skip(),
             })?;
             self.arguments.extend((!hidden).then_some(argument));
@@ -53,7 +70,10 @@ impl Memo {
         })?;
         let list = &start.rest[..start.rest.len() - cursor.rest.len()];
         let known = self.lists.get_index_of(list);
-        Ok(known.unwrap_or_else(|| self.lists.insert_full(list.into(), layouts.intern(&self.arguments)).0))
+        Ok(known.unwrap_or_else(|| {
+            let told = ArgumentList { layout: layouts.intern(&self.arguments), uses_hostcall };
+            self.lists.insert_full(list.into(), told).0
+        }))
     }
 }
 
@@ -68,9 +88,10 @@ pub fn read<'n>(
     let mut read_kernel = |item: &mut Cursor<'n>| {
         let (mut kernel, mut name, mut symbol) = (Kernel::default(), None, None);
         item.map(|key, value| match key {
-            b".args" => {
-                memo.layout(value, after, &mut code.layouts).map(|layout| kernel.layout = Some(layout))
-            }
+            b".args" => memo.argument_list(value, after, &mut code.layouts).map(|list| {
+                kernel.layout = Some(list.layout);
+                kernel.uses_hostcall = list.uses_hostcall;
+            }),
             b".name" => value.text().map(|text| name = Some(text)),
             b".symbol" => value.text().map(|text| symbol = Some(text)),
             b".vgpr_count" => {
@@ -78,6 +99,12 @@ pub fn read<'n>(
             }
             b".private_segment_fixed_size" => {
                 value.unsigned().map(|size: u64| kernel.scratch = size.try_into().unwrap_or(u32::MAX))
+            }
+            b".group_segment_fixed_size" => {
+                value.unsigned().map(|size: u64| kernel.shared_memory = size.try_into().unwrap_or(u32::MAX))
+            }
+            b".max_flat_workgroup_size" => {
+                value.unsigned().map(|count| kernel.most_threads = thread_count([count]))
             }
             b".wavefront_size" => value.unsigned().map(|lanes| kernel.wave_size = lanes),
             _ => value.skip(),

@@ -2,10 +2,12 @@
 
 mod amdgpu;
 mod bitcode;
+mod bitcodes;
 mod bitstream;
 mod cubin;
 pub mod digest;
 mod elf;
+mod generated;
 mod lines;
 mod metadata;
 mod ptx;
@@ -13,7 +15,6 @@ mod spirv;
 
 use anyhow::{Result, bail};
 
-use crate::bytes;
 use crate::gap::{Gap, GapKind};
 use crate::gpu::{Target, Vendor};
 use crate::model::{CodeFormat, CodeObject, Defect, DeviceCode, Flaw, Form, Names, Runtime};
@@ -36,6 +37,25 @@ pub fn bare(data: &[u8]) -> Option<(Target, &[u8])> {
         Vendor::Nvidia => cubin::target(data)?,
     };
     Some((target, DeviceElf::parse(data).map_or(data, |object| object.without_trailer())))
+}
+
+/// The format of an entry whose target says that it holds no names that can be read.
+pub fn nameless_format(target: &Target) -> Option<CodeFormat> {
+    match target.as_str().split_once('_')?.0 {
+        "lto" => Some(CodeFormat::LtoIr),
+        "tile" => Some(CodeFormat::TileIr),
+        _ => None,
+    }
+}
+
+/// AddressSanitizer puts a red zone behind each variable, and the symbol's size includes it.
+fn forget_padded_sizes(object: &mut CodeObject) {
+    object.variables.iter_mut().for_each(|variable| variable.size = None);
+}
+
+/// A launch bound as the model holds it. A block has at most 1,024 threads, so nothing is lost.
+fn thread_count(dimensions: impl IntoIterator<Item = u64>) -> u16 {
+    dimensions.into_iter().fold(1, u64::saturating_mul).try_into().unwrap_or(u16::MAX)
 }
 
 /// What the format readers fill in.
@@ -75,15 +95,6 @@ impl<'a> Reader<'a> {
                 "it starts with \"{}\", which is no code object",
                 bytes[..bytes.len().min(8)].escape_ascii()
             ),
-        }
-    }
-
-    /// AddressSanitizer puts a red zone behind each variable, and the symbol's size includes it.
-    fn forget_padded_sizes(&self, object: &mut CodeObject, symbol_names: &[u8]) {
-        if object.variables.iter().any(|variable| self.code.is_users(variable))
-            && bytes::contains(symbol_names, b"_asan_")
-        {
-            object.variables.iter_mut().for_each(|variable| variable.size = None);
         }
     }
 

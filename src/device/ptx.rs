@@ -1,15 +1,18 @@
 //! The declarations in PTX text. Compilers start each one outside a function at the start of a
 //! line, and indent function bodies, so only lines that start with a dot are looked at.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use memchr::memmem;
 
-use super::Reader;
-use crate::bytes;
+use super::{Reader, generated, thread_count};
+use crate::gpu::Version;
 use crate::model::{Argument, CodeFormat, CodeObject, Kernel, Variable};
 
 pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
-    ensure!(bytes::contains(data, b".version"), "it is listed as PTX but has no .version directive");
+    let directive =
+        memmem::find(data, b".version").context("it is listed as PTX but has no .version directive")?;
+    let version =
+        words(&data[directive..]).nth(1).and_then(|word| Version::parse(str::from_utf8(word).ok()?));
     let mut done = 0;
     for start in memmem::find_iter(data, b"\n.").map(|at| at + 1) {
         let rest = &data[start..];
@@ -19,19 +22,20 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         }
         let end = memchr::memchr3(b';', b'{', b'=', rest).unwrap_or(rest.len());
         done = start + end;
-        declaration(reader, &rest[..end], object);
+        declaration(reader, &rest[..end], &rest[end..], object);
     }
-    Ok(CodeFormat::Ptx { version: None })
+    Ok(CodeFormat::Ptx { version })
 }
 
-fn declaration(reader: &mut Reader, text: &[u8], object: &mut CodeObject) -> Option<()> {
+fn declaration(reader: &mut Reader, text: &[u8], after: &[u8], object: &mut CodeObject) -> Option<()> {
     let is_extern = text.starts_with(b".extern");
     let has = |directive: &[u8]| {
         words(text).take_while(|word| word.starts_with(b".")).any(|word| word == directive)
     };
     if has(b".entry") && !is_extern {
         let (head, parameters) = split_at(text, b'(');
-        let mut list = split_at(parameters, b')').0.trim_ascii();
+        let (list, directives) = split_at(parameters, b')');
+        let mut list = list.trim_ascii();
         let mut arguments = Some(Vec::new());
         while !list.is_empty() {
             let (parameter, rest) = split_at(list, b',');
@@ -44,13 +48,33 @@ fn declaration(reader: &mut Reader, text: &[u8], object: &mut CodeObject) -> Opt
         }
         let name = reader.code.names.intern(words(head).find(|word| !word.starts_with(b"."))?);
         let layout = arguments.map(|arguments| reader.code.layouts.intern(&arguments));
-        object.kernels.push(Kernel { name, layout, ..Kernel::default() });
+        let most_threads = launch_bound(directives).unwrap_or(0);
+        let shared_memory = shared_memory(after).try_into().unwrap_or(u32::MAX);
+        object.kernels.push(Kernel { name, layout, most_threads, shared_memory, ..Kernel::default() });
     } else if has(b".global") || has(b".const") {
         let (name, size) = sized(text)?;
+        let generated = generated::by_nvcc(name);
         let name = reader.code.names.intern(name);
-        object.variables.push(Variable { name, size: size.filter(|_| !is_extern), local: false });
+        object.variables.push(Variable { name, size: size.filter(|_| !is_extern), generated, local: false });
     }
     Some(())
+}
+
+/// From `.maxntid 128, 1, 1`, or from `.reqntid`.
+fn launch_bound(directives: &[u8]) -> Option<u16> {
+    let mut each = directives.split(|byte| *byte == b'.');
+    let sizes = each.find_map(|one| one.strip_prefix(b"maxntid").or_else(|| one.strip_prefix(b"reqntid")))?;
+    Some(thread_count(sizes.split(|byte| *byte == b',').map_while(|size| number(words(size).next()?))))
+}
+
+/// What the declarations at the top of a body add up to. Shared variables that several kernels
+/// use are declared outside them, and are not counted.
+fn shared_memory(body: &[u8]) -> u64 {
+    let lines = body.split(|byte| *byte == b'\n').skip(1).map(<[u8]>::trim_ascii);
+    let declarations =
+        lines.filter(|line| !line.starts_with(b"//")).take_while(|line| line.starts_with(b"."));
+    let shared = declarations.filter(|line| line.starts_with(b".shared"));
+    shared.filter_map(|line| sized(split_at(line, b';').0)?.1).fold(0, u64::saturating_add)
 }
 
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {

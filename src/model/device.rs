@@ -1,6 +1,6 @@
 //! What a fat binary defines.
 
-use super::{Defect, Flaw, LayoutId, Layouts, MANAGED_DATA, NameId, Names};
+use super::{Defect, Flaw, LayoutId, Layouts, NameId, Names};
 use crate::gap::Gap;
 use crate::gpu::{self, Target, Version};
 use crate::inflate::{Codec, Packed};
@@ -47,12 +47,7 @@ impl DeviceCode<'_> {
 
     /// Whether the runtime can see it and a person, not the compiler, made it.
     pub fn is_users(&self, variable: &Variable) -> bool {
-        const GENERATED: [&str; 9] =
-            ["__nv_reserved", "__cudart", "__hip_cuid_", "__oclc_", "__UDT", "__UFT", "_param", ".nv.", "$"];
-        let name = self.names.get(variable.name);
-        !variable.local
-            && !name.ends_with(MANAGED_DATA)
-            && !GENERATED.iter().any(|start| name.starts_with(start.as_bytes()))
+        !variable.local && !variable.generated
     }
 
     /// Whether it defines anything that a host could register.
@@ -116,6 +111,8 @@ pub struct CodeObject {
     pub stored_size: u64,
     pub codec: Option<Codec>,
     pub has_line_table: bool,
+    /// No GPU that was asked about loads it, so only its container's entry was read.
+    pub skipped: bool,
     pub kernels: Vec<Kernel>,
     pub variables: Vec<Variable>,
 }
@@ -131,9 +128,15 @@ impl CodeObject {
             stored_size: block.bytes.len() as u64,
             codec: block.packing.map(|(codec, _)| codec),
             has_line_table: false,
+            skipped: false,
             kernels,
             variables,
         }
+    }
+
+    /// Whether `kernels` and `variables` are known, so that a name that they lack is missing.
+    pub fn has_names(&self) -> bool {
+        !self.skipped && !matches!(self.format, None | Some(CodeFormat::LtoIr | CodeFormat::TileIr))
     }
 }
 
@@ -194,6 +197,8 @@ pub struct Variable {
     pub name: NameId,
     /// `None` where the format does not say, or a sanitizer has padded it.
     pub size: Option<u64>,
+    /// A compiler or linker made it for its own use.
+    pub generated: bool,
     /// The loader cannot see it.
     pub local: bool,
 }

@@ -71,7 +71,7 @@ pub struct View<'m, 'a> {
     pub module: &'m Module<'a>,
     /// The code objects that the GPUs asked for would load; all of them if none was asked for.
     pub loaded: Set,
-    /// The loaded ones that could be read.
+    /// The loaded ones whose names are known.
     pub judged: Set,
     /// Each registered name once, with its number if any code object mentions it.
     pub registrations: Vec<(&'m Registration<'a>, Option<NameId>)>,
@@ -87,8 +87,7 @@ impl<'m, 'a> View<'m, 'a> {
             true => (0..objects.len()).collect(),
             false => modes.iter().filter_map(|mode| module.device.chosen_by(mode)).collect(),
         };
-        let judged =
-            loaded.and(&(0..objects.len()).filter(|index| objects[*index].format.is_some()).collect());
+        let judged = loaded.and(&(0..objects.len()).filter(|index| objects[*index].has_names()).collect());
         let (mut known, mut unknown) = (vec![false; names.count()], HashSet::default());
         let mut registrations: Vec<_> =
             module.registrations.iter().map(|one| (one, names.find(one.name))).collect();

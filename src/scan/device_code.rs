@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::binary::FileReader;
-use crate::device::Reader;
+use crate::device::{self, Reader};
 use crate::fatbin::{Entry, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
@@ -83,9 +83,12 @@ impl<'a> DeviceReader<'_, 'a> {
 
     fn add(self, reader: &mut Reader, index: usize, entry: &Entry) {
         let mut object = CodeObject::unread(entry.target.clone(), index, entry.block);
-        let outcome = match entry.unsupported {
-            Some(reason) => Err(Gap::new(GapKind::Format, reason).into()),
-            None => self.inflater.with(entry.block, |bytes| reader.read_object(bytes, &mut object)).flatten(),
+        let outcome = match (device::nameless_format(&entry.target), entry.unsupported) {
+            (Some(format), _) => Ok(format),
+            (None, Some(reason)) => Err(Gap::new(GapKind::Format, reason).into()),
+            (None, None) => {
+                self.inflater.with(entry.block, |bytes| reader.read_object(bytes, &mut object)).flatten()
+            }
         };
         match outcome {
             Ok(format) => object.format = Some(format),
