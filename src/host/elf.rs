@@ -11,7 +11,7 @@ use object::LittleEndian as LE;
 use object::elf::Sym64;
 use object::read::elf::Sym;
 
-use super::{Image, Region};
+use super::{Image, Region, TLS_DESCRIPTOR_FUNCTION};
 use crate::bytes;
 
 pub fn load(image: &mut Image) -> Result<()> {
@@ -74,6 +74,10 @@ fn relocate(image: &mut Image, dynamic: &Dynamic, context: Ctx) -> Result<()> {
             let addend = match entry.r_type {
                 reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => {
                     pointers.push((entry.r_offset, addend()));
+                    continue;
+                }
+                reloc::R_X86_64_TLSDESC | reloc::R_AARCH64_TLSDESC => {
+                    pointers.push((entry.r_offset, image.imports.add(TLS_DESCRIPTOR_FUNCTION)));
                     continue;
                 }
                 reloc::R_X86_64_64 | reloc::R_AARCH64_ABS64 => addend(),

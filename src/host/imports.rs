@@ -9,6 +9,9 @@ const OBJECT_BASE: u64 = 0x10_0000;
 const IMAGE_BASE: u64 = 0x6f00_0000_0000;
 const STRIDE: u64 = 16;
 
+/// Stands for the function that the loader puts in a descriptor of thread-local storage.
+pub const TLS_DESCRIPTOR_FUNCTION: &[u8] = b"_dl_tlsdesc_return";
+
 pub struct Imports<'a> {
     base: u64,
     names: IndexSet<&'a [u8], RandomState>,

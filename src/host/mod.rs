@@ -21,7 +21,7 @@ use object::{
 
 use crate::bytes;
 use crate::model::Runtime;
-pub use imports::Imports;
+pub use imports::{Imports, TLS_DESCRIPTOR_FUNCTION};
 pub use roles::Role;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +52,12 @@ pub struct Section<'a> {
     /// As the file holds them; empty if it holds none.
     pub bytes: &'a [u8],
     index: object::SectionIndex,
+}
+
+impl Section<'_> {
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.bytes.len() as u64
+    }
 }
 
 struct Region<'a> {
@@ -202,6 +208,16 @@ impl<'a> Image<'a> {
 
     pub fn pointer(&self, address: u64) -> Option<u64> {
         self.read(address, 8)
+    }
+
+    /// A pointer that only the loader writes, such as a GOT slot's, as against a variable's first value.
+    pub fn linked_pointer(&self, address: u64) -> Option<u64> {
+        let is_fixed = |target: &u64| {
+            self.imports.name_at(*target).is_some()
+                || self.region(address).is_none_or(|region| !region.writable)
+                || self.sections_named(".got").any(|section| section.holds(address))
+        };
+        self.pointer(address).filter(is_fixed)
     }
 
     /// Applies an object file's relocations to a copy of one section, such as debug info.

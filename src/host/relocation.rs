@@ -53,6 +53,10 @@ pub fn apply(
     operands: &Operands,
     bytes: &mut [u8],
 ) -> Option<()> {
+    if let Some(instruction) = relaxed_tls_call(cpu, relocation) {
+        bytes.get_mut(..instruction.len())?.copy_from_slice(instruction);
+        return Some(());
+    }
     let (target, base, field) = match (cpu, relocation.flags()) {
         (Architecture::X86_64, RelocationFlags::Elf { r_type }) => elf_x86_64(r_type, operands),
         (Architecture::Aarch64, RelocationFlags::Elf { r_type }) => elf_aarch64(r_type, operands),
@@ -85,6 +89,19 @@ pub fn apply(
     };
     bytes.copy_from_slice(&new.to_le_bytes()[..bytes.len()]);
     Some(())
+}
+
+/// A linker may replace the call through a descriptor of thread-local storage with the variable's
+/// offset. Here every offset is zero.
+fn relaxed_tls_call(cpu: Architecture, relocation: &Relocation) -> Option<&'static [u8]> {
+    const XOR_EAX_EAX: &[u8] = &[0x31, 0xc0];
+    const MOV_X0_ZERO: &[u8] = &0xd280_0000_u32.to_le_bytes();
+    let RelocationFlags::Elf { r_type } = relocation.flags() else { return None };
+    match (cpu, r_type) {
+        (Architecture::X86_64, elf::R_X86_64_TLSDESC_CALL) => Some(XOR_EAX_EAX),
+        (Architecture::Aarch64, elf::R_AARCH64_TLSDESC_CALL) => Some(MOV_X0_ZERO),
+        _ => None,
+    }
 }
 
 type Recipe = Option<(u64, Base, Field)>;

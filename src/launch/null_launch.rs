@@ -8,7 +8,7 @@ use memchr::memmem;
 
 use crate::host::{Cpu, Image};
 use crate::machine::x86::X86;
-use crate::machine::{Convention, Decoder, Flow, Machine, Memory, Registers, STACK_TOP};
+use crate::machine::{Convention, Decoder, Flow, Machine, STACK_TOP};
 use crate::text;
 
 /// Only the code around these is decoded: `push 0` twice and `mov [rsp+8], 0` for the last
@@ -62,7 +62,7 @@ struct Sweep<'i, 'a> {
 
 impl<'i, 'a> Sweep<'i, 'a> {
     fn new(image: &'i Image<'a>, convention: &'static Convention) -> Self {
-        let machine = Machine { registers: Registers::default(), flags: None, memory: Memory::new(image) };
+        let machine = Machine::at_load_time(image);
         Self { machine, convention, constructed: 0 }
     }
 
@@ -77,8 +77,8 @@ impl<'i, 'a> Sweep<'i, 'a> {
         }
         match decoder.step(&mut self.machine, address) {
             Flow::Call { .. } => return self.judge_call(),
-            Flow::Jump(_) => self.forget(),
-            Flow::Next(_) | Flow::Stuck => {}
+            Flow::Jump(_) | Flow::Return(_) => self.forget(),
+            Flow::Next(_) | Flow::Fork { .. } | Flow::Stuck => {}
         }
         false
     }
@@ -90,8 +90,7 @@ impl<'i, 'a> Sweep<'i, 'a> {
         let has_empty_sizes = self.constructed >= 2 || (is(1, 8, EMPTY_X_AND_Y) && is(3, 8, EMPTY_X_AND_Y));
         let is_launch = has_empty_sizes && is(0, 8, 0) && is(5, 8, 0);
         self.constructed = if is(1, 4, 0) && is(2, 4, 1) && is(3, 4, 1) { self.constructed + 1 } else { 0 };
-        self.machine.leave(self.convention);
-        self.machine.clobber(self.convention);
+        self.machine.skip_function(self.convention);
         is_launch
     }
 }

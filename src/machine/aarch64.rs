@@ -6,12 +6,17 @@ use yaxpeax_arm::armv8::a64::{
     InstDecoder, Instruction, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode,
 };
 
-use super::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
+use super::{Condition, Convention, Decoder, Flow, Machine, Operation, RegisterSet, THREAD_LOCAL, Value};
 use crate::bytes::{self, low_bits, sign_extend};
+use crate::host::Image;
 
+const FRAME: usize = 29;
 const LINK: usize = 30;
 /// The stack pointer or the zero register, depending on the operand.
 const LAST: u16 = 31;
+
+/// A PLT entry with branch protection, in instructions. Thunks change only x16 and x17.
+const LONGEST_THUNK: u64 = 6;
 
 const AAPCS: Convention = Convention {
     arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
@@ -19,27 +24,57 @@ const AAPCS: Convention = Convention {
     result: 0,
     stack_pointer: LAST as usize,
     link: Some(LINK),
-    preserved: 0xbffc_0000,
+    preserved: RegisterSet::of(&[18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, FRAME, LAST as usize]),
 };
 
-#[derive(Default)]
-pub struct Aarch64(InstDecoder);
+pub struct Aarch64<'i, 'a> {
+    image: &'i Image<'a>,
+    decoder: InstDecoder,
+}
 
-impl Decoder for Aarch64 {
+impl<'i, 'a> Aarch64<'i, 'a> {
+    pub fn new(image: &'i Image<'a>) -> Self {
+        Self { image, decoder: InstDecoder::default() }
+    }
+
+    fn decode(&self, address: u64) -> Option<Instruction> {
+        let (start, code) = self.image.code(address)?;
+        self.decoder.decode(&mut U8Reader::new(bytes::slice(code, address - start, 4)?)).ok()
+    }
+}
+
+impl Decoder for Aarch64<'_, '_> {
     fn convention(&self) -> &'static Convention {
         &AAPCS
     }
 
+    fn thunk_target(&mut self, start: u64) -> Option<u64> {
+        let mut machine = Machine::at_load_time(self.image);
+        for address in (0..LONGEST_THUNK).map(|index| start.wrapping_add(4 * index)) {
+            let instruction = self.decode(address)?;
+            let mut cpu = Cpu { machine: &mut machine, address };
+            let [first, second, ..] = instruction.operands;
+            let is_scratch =
+                matches!(first, Operand::Register(_, 16 | 17) | Operand::RegisterOrSP(_, 16 | 17));
+            match instruction.opcode {
+                Opcode::B | Opcode::BR => return cpu.read(first),
+                Opcode::HINT => {}
+                Opcode::ADRP | Opcode::ADR | Opcode::ADD if is_scratch => cpu.execute(&instruction),
+                Opcode::LDR if is_scratch => {
+                    let target = cpu.access(second).and_then(|slot| self.image.linked_pointer(slot));
+                    cpu.write(first, target);
+                }
+                _ => break,
+            }
+        }
+        None
+    }
+
     fn step(&mut self, machine: &mut Machine, address: u64) -> Flow {
-        let code = machine
-            .memory
-            .image
-            .code(address)
-            .and_then(|(start, code)| bytes::slice(code, address - start, 4));
-        let Some(Ok(instruction)) = code.map(|code| self.0.decode(&mut U8Reader::new(code))) else {
-            return Flow::Stuck;
-        };
-        Cpu { machine, address }.step(&instruction)
+        match self.decode(address) {
+            Some(instruction) => Cpu { machine, address }.step(&instruction),
+            None => Flow::Stuck,
+        }
     }
 }
 
@@ -157,8 +192,9 @@ impl Cpu<'_, '_, '_> {
         let next = self.address.wrapping_add(4);
         let branch = |taken, target| Flow::branch(taken, self.read(target).unwrap_or(0), next);
         match instruction.opcode {
-            Opcode::B | Opcode::BR | Opcode::RET => Flow::Jump(self.read(first)),
-            Opcode::RETAA | Opcode::RETAB => Flow::Jump(self.machine.registers.get(LINK)),
+            Opcode::B | Opcode::BR => Flow::Jump(self.read(first)),
+            Opcode::RET => Flow::Return(self.read(first)),
+            Opcode::RETAA | Opcode::RETAB => Flow::Return(self.machine.registers.get(LINK)),
             Opcode::BL | Opcode::BLR => {
                 let target = self.read(first);
                 self.machine.registers.set(LINK, Some(next));
@@ -219,8 +255,7 @@ impl Cpu<'_, '_, '_> {
                 }
                 _ => self.machine.flags = None,
             },
-            // Thread-local storage gets a place of its own outside the image.
-            Opcode::MRS => self.write(first, Some(1 << 56)),
+            Opcode::MRS => self.write(first, Some(THREAD_LOCAL)),
             Opcode::HINT | Opcode::PACIA | Opcode::PACIB | Opcode::AUTIA | Opcode::AUTIB => {}
             Opcode::FCMP | Opcode::FCMPE | Opcode::CCMN => self.machine.flags = None,
             _ => self.arithmetic(instruction),

@@ -8,6 +8,8 @@ use crate::host::Image;
 
 /// Far from any image, import or module handle.
 pub const STACK_TOP: u64 = 0x7ff0_0000_0000;
+/// Thread-local storage has a place of its own outside the image.
+pub const THREAD_LOCAL: u64 = 1 << 56;
 const STACK_SIZE: u64 = 1 << 30;
 
 /// Eight aligned bytes. The masks have 0xff for each byte that they cover.

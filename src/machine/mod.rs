@@ -1,12 +1,19 @@
-//! The state that the tracer follows, and the arithmetic that both CPUs share.
+//! An abstract machine for host code, whose values are constants or unknown.
+//!
+//! A [`Decoder`] carries out one instruction on a [`Machine`] and says where control goes. What to
+//! do about calls and undecided branches is left to whoever drives it.
 
 mod aarch64;
+mod arithmetic;
 mod memory;
+pub mod peek;
 pub mod x86;
 
-use crate::bytes::{low_bits, sign_extend};
+use crate::bytes::low_bits;
+use crate::host::Image;
 pub use aarch64::Aarch64;
-pub use memory::{Memory, STACK_TOP};
+use arithmetic::{Condition, Flags, Operation};
+pub use memory::{Memory, STACK_TOP, THREAD_LOCAL};
 
 /// A constant, or unknown.
 pub type Value = Option<u64>;
@@ -14,20 +21,29 @@ pub type Value = Option<u64>;
 /// What an instruction does to the program counter.
 pub enum Flow {
     Next(u64),
-    /// An unconditional jump or a return.
     Jump(Value),
+    Return(Value),
+    /// A branch on an unknown value.
+    Fork {
+        target: u64,
+        next: u64,
+    },
     /// The return address has been pushed, or put in the link register.
     Call {
         target: Value,
         returns_to: u64,
     },
-    /// A branch on an unknown value, a trap, or bytes that are no instruction.
+    /// A trap, or bytes that are no instruction.
     Stuck,
 }
 
 impl Flow {
     pub fn branch(taken: Option<bool>, target: u64, next: u64) -> Self {
-        taken.map_or(Self::Stuck, |taken| Self::Next(if taken { target } else { next }))
+        match taken {
+            Some(true) => Self::Next(target),
+            Some(false) => Self::Next(next),
+            None => Self::Fork { target, next },
+        }
     }
 }
 
@@ -35,6 +51,8 @@ impl Flow {
 pub trait Decoder {
     fn convention(&self) -> &'static Convention;
     fn step(&mut self, machine: &mut Machine, address: u64) -> Flow;
+    /// Where the code at `address` jumps to, if it does nothing else that a callee could notice.
+    fn thunk_target(&mut self, address: u64) -> Option<u64>;
 }
 
 /// A calling convention, in the register numbers of its CPU.
@@ -46,8 +64,23 @@ pub struct Convention {
     pub stack_pointer: usize,
     /// `None` where the return address is on the stack.
     pub link: Option<usize>,
-    /// A bit for each register that a function must preserve.
-    pub preserved: u64,
+    /// The registers that a function must preserve.
+    pub preserved: RegisterSet,
+}
+
+/// A bit for each register.
+#[derive(Clone, Copy)]
+pub struct RegisterSet(u64);
+
+impl RegisterSet {
+    const fn of(mut registers: &[usize]) -> Self {
+        let mut bits = 0;
+        while let [first, rest @ ..] = registers {
+            bits |= 1 << *first;
+            registers = rest;
+        }
+        Self(bits)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,92 +100,38 @@ impl Registers {
         self.known = if value.is_some() { self.known | bit } else { self.known & !bit };
     }
 
-    pub fn keep_only(&mut self, registers: u64) {
-        self.known &= registers;
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Flags {
-    negative: bool,
-    zero: bool,
-    /// Set when a subtraction borrows or an addition carries, as on x86.
-    pub carry: bool,
-    overflow: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Condition {
-    Equal,
-    Below,
-    BelowOrEqual,
-    Less,
-    LessOrEqual,
-    Negative,
-    Overflow,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
-    Add,
-    Subtract,
-    And,
-    Or,
-    Xor,
-    ShiftLeft,
-    ShiftRight,
-    ShiftRightSigned,
-}
-
-impl Operation {
-    /// The result in `bits` bits, and the flags that it sets.
-    pub fn apply(self, left: Value, right: Value, bits: u32) -> Option<(u64, Flags)> {
-        let mask = low_bits(bits);
-        let (left, right) = (left? & mask, right? & mask);
-        let count = right as u32 % bits.max(32);
-        let result = mask
-            & match self {
-                Self::Add => left.wrapping_add(right),
-                Self::Subtract => left.wrapping_sub(right),
-                Self::And => left & right,
-                Self::Or => left | right,
-                Self::Xor => left ^ right,
-                Self::ShiftLeft => left.unbounded_shl(count),
-                Self::ShiftRight => left.unbounded_shr(count),
-                Self::ShiftRightSigned => {
-                    sign_extend(left, bits).cast_signed().unbounded_shr(count).cast_unsigned()
-                }
-            };
-        let sign = |value: u64| value & !(mask >> 1) & mask != 0;
-        let (carry, overflow) = match self {
-            Self::Add => (result < left, sign((left ^ result) & (right ^ result))),
-            Self::Subtract => (left < right, sign((left ^ right) & (left ^ result))),
-            _ => (false, false),
-        };
-        Some((result, Flags { negative: sign(result), zero: result == 0, carry, overflow }))
+    pub fn keep_only(&mut self, registers: RegisterSet) {
+        self.known &= registers.0;
     }
 }
 
 pub struct Machine<'i, 'a> {
     pub registers: Registers,
-    pub flags: Option<Flags>,
+    flags: Option<Flags>,
     pub memory: Memory<'i, 'a>,
 }
 
-impl Machine<'_, '_> {
+impl<'i, 'a> Machine<'i, 'a> {
+    /// With the image's variables as the loader leaves them.
+    pub fn at_load_time(image: &'i Image<'a>) -> Self {
+        Self { registers: Registers::default(), flags: None, memory: Memory::new(image) }
+    }
+
+    /// Starts a function afresh, as if called from `caller`. Only the image's variables last.
+    pub fn enter(&mut self, convention: &Convention, caller: u64) {
+        self.memory.clear_stack();
+        self.registers = Registers::default();
+        self.flags = None;
+        self.registers.set(convention.stack_pointer, Some(STACK_TOP));
+        match convention.link {
+            Some(link) => self.registers.set(link, Some(caller)),
+            None => self.push(convention.stack_pointer, Some(caller)),
+        }
+    }
+
     /// Whether `condition` holds, or with `negated` whether it does not.
-    pub fn test(&self, condition: Condition, negated: bool) -> Option<bool> {
-        let Flags { negative, zero, carry, overflow } = self.flags?;
-        let holds = match condition {
-            Condition::Equal => zero,
-            Condition::Below => carry,
-            Condition::BelowOrEqual => carry || zero,
-            Condition::Less => negative != overflow,
-            Condition::LessOrEqual => zero || negative != overflow,
-            Condition::Negative => negative,
-            Condition::Overflow => overflow,
-        };
-        Some(holds != negated)
+    fn test(&self, condition: Condition, negated: bool) -> Option<bool> {
+        Some(self.flags?.satisfy(condition) != negated)
     }
 
     /// An argument, as a function that was just entered sees it.
@@ -179,10 +158,12 @@ impl Machine<'_, '_> {
         self.memory.load(top, 8)
     }
 
-    /// Forgets what a called function need not preserve.
-    pub fn clobber(&mut self, convention: &Convention) {
+    /// Passes over a function that was just entered, and forgets what it need not preserve.
+    pub fn skip_function(&mut self, convention: &Convention) -> Value {
+        let caller = self.leave(convention);
         self.registers.keep_only(convention.preserved);
         self.flags = None;
+        caller
     }
 
     /// Returns from a function that was just entered, and gives the address to go on from.

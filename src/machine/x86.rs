@@ -6,27 +6,43 @@ use iced_x86::{
     OpKind, Register,
 };
 
-use super::{Condition, Convention, Decoder, Flow, Machine, Operation, Value};
+use super::{Condition, Convention, Decoder, Flow, Machine, Operation, RegisterSet, THREAD_LOCAL, Value};
 use crate::bytes::{self, low_bits, sign_extend};
 use crate::host::Image;
 
+// The numbers by which instructions encode the registers.
 const RAX: usize = 0;
+const RCX: usize = 1;
+const RDX: usize = 2;
+const RBX: usize = 3;
 const RSP: usize = 4;
 const RBP: usize = 5;
+const RSI: usize = 6;
+const RDI: usize = 7;
+const R8: usize = 8;
+const R9: usize = 9;
+const R12: usize = 12;
+const R13: usize = 13;
+const R14: usize = 14;
+const R15: usize = 15;
+
+const RETURN_ADDRESS_SIZE: u64 = 8;
+/// Windows leaves room on the stack for the four arguments that come in registers.
+const HOME_AREA_SIZE: u64 = 32;
 
 const SYSTEM_V: Convention = Convention {
-    arguments: &[7, 6, 2, 1, 8, 9],
-    stack_arguments: 8,
+    arguments: &[RDI, RSI, RDX, RCX, R8, R9],
+    stack_arguments: RETURN_ADDRESS_SIZE,
     result: RAX,
     stack_pointer: RSP,
     link: None,
-    preserved: 0b1111_0000_0011_1000,
+    preserved: RegisterSet::of(&[RBX, RSP, RBP, R12, R13, R14, R15]),
 };
 
 const WINDOWS: Convention = Convention {
-    arguments: &[1, 2, 8, 9],
-    stack_arguments: 40,
-    preserved: 0b1111_0000_1111_1000,
+    arguments: &[RCX, RDX, R8, R9],
+    stack_arguments: RETURN_ADDRESS_SIZE + HOME_AREA_SIZE,
+    preserved: RegisterSet::of(&[RBX, RSP, RBP, RSI, RDI, R12, R13, R14, R15]),
     ..SYSTEM_V
 };
 
@@ -101,6 +117,25 @@ impl Decoder for X86<'_, '_> {
         if self.image.is_windows() { &WINDOWS } else { &SYSTEM_V }
     }
 
+    fn thunk_target(&mut self, mut address: u64) -> Option<u64> {
+        // At its longest: `endbr64`, mold's `mov r11d, index`, and the jump.
+        for _ in 0..3 {
+            self.decode(address)?;
+            let instruction = &self.instruction;
+            match (instruction.mnemonic(), instruction.op0_kind()) {
+                (Mnemonic::Jmp, OpKind::NearBranch64) => return Some(instruction.near_branch64()),
+                (Mnemonic::Jmp, _) if instruction.is_ip_rel_memory_operand() => {
+                    return self.image.linked_pointer(instruction.ip_rel_memory_address());
+                }
+                (Mnemonic::Endbr64, _) => {}
+                (Mnemonic::Mov, _) if instruction.op0_register() == Register::R11D => {}
+                _ => break,
+            }
+            address = instruction.next_ip();
+        }
+        None
+    }
+
     fn step(&mut self, machine: &mut Machine, address: u64) -> Flow {
         if self.decode(address).is_none() {
             return Flow::Stuck;
@@ -125,7 +160,7 @@ impl Decoder for X86<'_, '_> {
             FlowControl::ConditionalBranch => {
                 Flow::branch(cpu.condition(), instruction.near_branch_target(), next)
             }
-            FlowControl::Return => Flow::Jump(machine.pop(RSP)),
+            FlowControl::Return => Flow::Return(machine.pop(RSP)),
             _ => Flow::Stuck,
         }
     }
@@ -169,9 +204,11 @@ impl Cpu<'_, '_, '_> {
         }
         let part = |register| if register == Register::None { Some(0) } else { self.register(register) };
         let index = part(instruction.memory_index())?.wrapping_mul(instruction.memory_index_scale().into());
-        // Thread-local storage gets a place of its own outside the image.
-        let segment =
-            if matches!(instruction.segment_prefix(), Register::FS | Register::GS) { 1 << 56 } else { 0 };
+        let segment = if matches!(instruction.segment_prefix(), Register::FS | Register::GS) {
+            THREAD_LOCAL
+        } else {
+            0
+        };
         Some(
             part(instruction.memory_base())?
                 .wrapping_add(index)

@@ -2,7 +2,7 @@
 //! where a stripped runtime is linked in, by their arguments.
 
 use super::Wrapper;
-use crate::host::Image;
+use crate::host::{Image, TLS_DESCRIPTOR_FUNCTION};
 use crate::machine::{Convention, Machine};
 use crate::model::{Kind, Registration, Runtime};
 
@@ -17,9 +17,18 @@ pub enum Call {
     LinkedBinary,
     /// A profiler's hook, which leaves the registers alone.
     Transparent,
+    /// Returns the address of a thread-local variable.
+    ThreadLocalAddress,
+    /// Returns its distance from the thread pointer, and leaves the other registers alone.
+    ThreadLocalOffset,
+    /// Registers nothing that the device code must define.
+    Irrelevant,
     /// Something of a newer runtime, which may register names.
     Unknown,
 }
+
+/// The fifth argument with which compilers register every kernel: -1 as an `int`.
+const NO_THREAD_LIMIT: u64 = u32::MAX as u64;
 
 /// Which arguments hold what, counted from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,34 +66,49 @@ pub fn imports_a_runtime(image: &Image) -> bool {
     is_imported(image, Runtime::Hip) || is_imported(image, Runtime::Cuda)
 }
 
-pub fn by_name(name: &[u8]) -> Option<Call> {
-    let (runtime, function) =
-        match (name.strip_prefix(b"__hipRegister"), name.strip_prefix(b"__cudaRegister")) {
-            (Some(function), _) => (Runtime::Hip, function),
-            (_, Some(function)) => (Runtime::Cuda, function),
-            _ => {
-                return matches!(name, b"mcount" | b"_mcount" | b"__fentry__" | b"__chkstk")
-                    .then_some(Call::Transparent);
-            }
-        };
-    let kind = match function {
-        b"FatBinary" => return Some(Call::FatBinary),
-        b"Function" => Kind::Kernel,
-        b"Var" => Kind::Variable,
-        b"ManagedVar" => Kind::Managed,
-        b"Texture" => Kind::Texture,
-        b"Surface" => Kind::Surface,
-        // These name nothing that the device code must define.
-        b"FatBinaryEnd" | b"HostVar" | b"Shared" | b"SharedVar" | b"UnifiedTable" => return None,
-        _ => {
-            return Some(if function.starts_with(b"LinkedBinary") {
-                Call::LinkedBinary
-            } else {
-                Call::Unknown
-            });
-        }
-    };
-    Some(Call::Register(signature_of(runtime, kind)))
+pub fn by_name(name: &[u8]) -> Call {
+    if let Some(function) = name.strip_prefix(b"__hipRegister") {
+        return registering(Runtime::Hip, function);
+    }
+    if let Some(function) = name.strip_prefix(b"__cudaRegister") {
+        return registering(Runtime::Cuda, function);
+    }
+    match name {
+        b"mcount" | b"_mcount" | b"__fentry__" | b"__chkstk" => Call::Transparent,
+        b"__tls_get_addr" | b"__emutls_get_address" => Call::ThreadLocalAddress,
+        TLS_DESCRIPTOR_FUNCTION => Call::ThreadLocalOffset,
+        _ => Call::Irrelevant,
+    }
+}
+
+/// `function` is what follows `__hipRegister` or `__cudaRegister`.
+fn registering(runtime: Runtime, function: &[u8]) -> Call {
+    let register = |kind| Call::Register(signature_of(runtime, kind));
+    match function {
+        b"FatBinary" => Call::FatBinary,
+        b"Function" => register(Kind::Kernel),
+        b"Var" => register(Kind::Variable),
+        b"ManagedVar" => register(Kind::Managed),
+        b"Texture" => register(Kind::Texture),
+        b"Surface" => register(Kind::Surface),
+        b"FatBinaryEnd" | b"HostVar" | b"Shared" | b"SharedVar" | b"UnifiedTable" => Call::Irrelevant,
+        _ if function.starts_with(b"LinkedBinary") => Call::LinkedBinary,
+        _ => Call::Unknown,
+    }
+}
+
+/// For a call whose first argument is a module. Known values alone prove nothing: GCC pops the
+/// stack arguments of one call into the argument registers of the next.
+pub fn has_handle_and_name(machine: &Machine, convention: &Convention) -> bool {
+    let pointer = |index| machine.argument(convention, index, 8).filter(|address| *address != 0);
+    pointer(1).is_some() && pointer(3).and_then(|name| machine.memory.image.string(name)).is_some()
+}
+
+/// Clang's device profiling registers its counters and tables under handles of its own, some of
+/// them once for each source. They are not the program's, and only the profile runtime reads them.
+pub fn is_profile_data(name: &[u8]) -> bool {
+    const STARTS: [&[u8]; 5] = [b"__llvm_profile_", b"__llvm_prf_", b"__profc_", b"__profd_", b"__profu_"];
+    STARTS.iter().any(|start| name.starts_with(start))
 }
 
 /// For a call whose first argument is `wrapper`. Unoptimized, nvcc's link stub hands each
@@ -101,7 +125,7 @@ pub fn by_arguments(machine: &Machine, convention: &Convention, runtime: Runtime
     let pointer = |index| machine.argument(convention, index, 8);
     let integer = |index| machine.argument(convention, index, 4);
     let (_handle, third, name, fifth) = (pointer(1)?, pointer(2)?, pointer(3)?, integer(4)?);
-    let kind = if fifth == u64::from(u32::MAX) {
+    let kind = if fifth == NO_THREAD_LIMIT {
         Kind::Kernel
     } else if runtime == Runtime::Hip && third != name && image.string(third) != image.string(name) {
         Kind::Managed

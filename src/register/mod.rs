@@ -2,11 +2,13 @@
 //!
 //! The names exist only as arguments of calls in module constructors, and shipped files are
 //! stripped. So `tracer` follows the initializers on a small abstract `machine`, whose values are
-//! constants or unknown. `x86` and `aarch64` only decode; `calls` knows the runtimes' functions.
+//! constants or unknown. `calls` knows the runtimes' functions, and `callees` recognises them.
 //!
 //! The invariant: every wrapper ends as a module or as a line in `unchecked`, and so does every
 //! registration call that is met.
 
+mod budget;
+mod callees;
 mod calls;
 mod references;
 mod table;
@@ -16,8 +18,8 @@ mod wrapper;
 use foldhash::{HashMap, HashSet};
 
 use crate::host::Image;
-use crate::model::{Registration, Runtime};
-use tracer::Trace;
+use crate::model::Registration;
+use tracer::{Patience, Trace};
 pub use wrapper::{Pointee, Wrapper, Wrappers};
 
 /// The host's side of one module.
@@ -61,15 +63,18 @@ pub fn recover<'a>(image: &Image<'a>, Wrappers { sound: wrappers, broken }: &Wra
     }
     // Most initializers have nothing to do with GPUs and are dropped after a few steps. Only if
     // that leaves a wrapper out is each one followed as far as it goes.
-    for patient in [false, true] {
+    for patience in [Patience::Brief, Patience::Long] {
         let trace =
-            if wrappers.is_empty() { Trace::default() } else { tracer::trace(image, wrappers, patient) };
+            if wrappers.is_empty() { Trace::default() } else { tracer::trace(image, wrappers, patience) };
         recovered = account(image, wrappers, trace);
         if recovered.unchecked.is_empty() {
             break;
         }
     }
     table::add_entries(image, &mut recovered);
+    for module in &mut recovered.modules {
+        module.registrations.retain(|registration| !calls::is_profile_data(registration.name));
+    }
     references::mark_unreferenced(image, &mut recovered.modules);
     if recovered.modules.is_empty() && broken.is_empty() && calls::imports_a_runtime(image) {
         recovered.unchecked.push("it registers a fat binary, but no wrapper for one was found".into());

@@ -1,30 +1,69 @@
 //! Runs a file's initializers on the abstract machine and records what they register.
 //!
-//! Every call is entered, because helpers, thunks and outlined code all hide registrations. Until
-//! a function is known to take part in registering, it runs on trial: when it branches on
-//! something unknown or outstays its steps, it is abandoned as if it had returned. A function
-//! that does take part must be followed to its end, or the file is reported as unchecked.
+//! # One constructor
+//!
+//! A compiler adds a function like this to each GPU source, and lists it among the initializers:
+//!
+//! ```text
+//! lea  rdi, [wrapper]            rdi is a constant: the address of a wrapper
+//! call __cudaRegisterFatBinary   (1) a module opens, and rax is its made-up address
+//! mov  [saved], rax              memory keeps it, also for later initializers
+//! mov  rdi, rax
+//! lea  rsi, [handle]
+//! lea  rcx, ["_Z5scalePf"]
+//! call __cudaRegisterFunction    (2) module, handle and name are constants: one registration
+//! mov  rdi, [saved]
+//! call __cudaRegisterFatBinaryEnd
+//! jmp  atexit                    (3)
+//! ```
+//!
+//! The tracer carries out the moves, and plays the runtime's part at (1) and (2). It enters every
+//! other function of the file, because helpers, thunks and outlined code all hide registrations.
+//! Matching this pattern would not do: no two compilers, levels or code models write it alike.
+//!
+//! # Trial and commitment
+//!
+//! Most initializers and most callees have nothing to do with GPUs, and soon branch on something
+//! unknown. So every function starts *on trial*: when it gets stuck or outstays its steps, it is
+//! abandoned as if it had returned. At (1) the constructor and its callers become *committed*. They
+//! must be followed to their end, or the file is unchecked, since a name may come after the place
+//! where the tracer stopped. At (3) control passes to another function, which starts a trial of
+//! its own.
 
-use foldhash::HashMap;
+use std::fmt;
 
 use super::HostModule;
+use super::budget::Budget;
+use super::callees::{Callees, Handed};
 use super::calls::{self, Call, Signature};
 use super::wrapper::Wrapper;
 use crate::host::{Cpu, Image};
-use crate::machine::{Aarch64, Convention, Decoder, Flow, Machine, Memory, Registers, STACK_TOP, Value, x86};
-use crate::model::Runtime;
+use crate::machine::{Aarch64, Convention, Decoder, Flow, Machine, Registers, THREAD_LOCAL, Value, x86};
 
-/// Module handles are made-up addresses from here on.
-const MODULES: u64 = 0x7e00_0000_0000;
-const FINISHED: u64 = 0x7d00_0000_0000;
-/// Steps on trial for a function that has shown no link to a GPU, and for one that has.
-const STRANGER_STEPS: u64 = 128;
+/// The runtime's handles for modules are made-up addresses from here on.
+const FIRST_MODULE: u64 = 0x7e00_0000_0000;
+const MODULE_STRIDE: u64 = 16;
+/// The made-up address to which an initializer returns.
+const LOADER: u64 = 0x7d00_0000_0000;
+/// The length of a trial, in steps, for a function that was handed a wrapper or a module.
 const SUSPECT_STEPS: u64 = 4096;
-/// Steps are earned by results, so a constructor that loops runs out of them.
-const FIRST_STEPS: u64 = 2_000_000;
-const STEPS_PER_RESULT: u64 = 128;
-const MOST_REGISTRATIONS: usize = 2_000_000;
 const DEEPEST_CALL: usize = 64;
+
+/// How long a trial lasts for a function that has shown no link to a GPU.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Brief,
+    Long,
+}
+
+impl Patience {
+    fn steps(self) -> u64 {
+        match self {
+            Self::Brief => 128,
+            Self::Long => 65_536,
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Trace<'a> {
@@ -34,27 +73,68 @@ pub struct Trace<'a> {
     pub sharing_constructors: usize,
 }
 
-pub fn trace<'a>(image: &Image<'a>, wrappers: &[Wrapper], patient: bool) -> Trace<'a> {
+pub fn trace<'a>(image: &Image<'a>, wrappers: &[Wrapper], patience: Patience) -> Trace<'a> {
     match image.cpu {
+        None => Trace::default(),
         Some(Cpu::Aarch64) => {
-            Tracer::new(image, wrappers, Aarch64::default(), patient).run_all(&image.initializers)
+            Tracer::new(image, wrappers, Aarch64::new(image), patience).run_all(&image.initializers)
         }
-        _ => {
-            let places: Vec<u64> = wrappers.iter().map(|wrapper| wrapper.address).collect();
+        Some(Cpu::X86_64) => {
             let mut initializers = image.initializers.clone();
-            initializers
-                .retain(|start| !image.initializers_are_guessed() || x86::mentions(image, *start, &places));
-            Tracer::new(image, wrappers, x86::X86::new(image), patient).run_all(&initializers)
+            if image.initializers_are_guessed() {
+                let places: Vec<u64> = wrappers.iter().map(|wrapper| wrapper.address).collect();
+                initializers.retain(|start| x86::mentions(image, *start, &places));
+            }
+            Tracer::new(image, wrappers, x86::X86::new(image), patience).run_all(&initializers)
         }
     }
 }
 
+/// A function that has been entered and has not returned.
 struct Frame {
     returns_to: u64,
     /// As they were on entry.
     registers: Registers,
-    /// The step at which its trial ends; `None` once it must be followed to the end.
-    deadline: Option<u64>,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    OnTrial { last_step: u64 },
+    Committed,
+}
+
+/// Where a step has led.
+enum Progress {
+    At(u64),
+    Stuck,
+}
+
+/// Why a constructor's registrations are not all known.
+enum Failure {
+    Endless,
+    StuckAt(u64),
+    UnknownFunction,
+    NoWrapper,
+    UnknownModule,
+    UnknownName,
+    TooManyNames,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::StuckAt(address) => return write!(formatter, "cannot be followed past {address:#x}"),
+            Self::Endless => "does not finish",
+            Self::UnknownFunction => "calls a registration function that is not known",
+            Self::NoWrapper => "registers something that is no fat binary wrapper",
+            Self::UnknownModule => "registers a name against an unknown module",
+            Self::UnknownName => "registers a name that could not be recovered",
+            Self::TooManyNames => {
+                "registers more names than the file can hold, or than the limit of 2,000,000"
+            }
+        })
+    }
 }
 
 struct Tracer<'i, 'a, D> {
@@ -64,150 +144,194 @@ struct Tracer<'i, 'a, D> {
     convention: &'static Convention,
     machine: Machine<'i, 'a>,
     frames: Vec<Frame>,
-    /// What the functions met so far turned out to be, by address.
-    callees: HashMap<u64, Option<Call>>,
-    runtime_is_named: [bool; 2],
-    trace: Trace<'a>,
+    callees: Callees,
+    patience: Patience,
+    budget: Budget,
     /// The initializer, or the helper that it last handed a module to.
     unit: u64,
-    trial_steps: u64,
-    steps: u64,
-    allowed_steps: u64,
-    allowed_registrations: usize,
+    trace: Trace<'a>,
 }
 
 impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
-    fn new(image: &'i Image<'a>, wrappers: &'i [Wrapper], decoder: D, patient: bool) -> Self {
+    fn new(image: &'i Image<'a>, wrappers: &'i [Wrapper], decoder: D, patience: Patience) -> Self {
         Self {
             image,
             wrappers,
             convention: decoder.convention(),
             decoder,
-            machine: Machine { registers: Registers::default(), flags: None, memory: Memory::new(image) },
+            machine: Machine::at_load_time(image),
             frames: Vec::new(),
-            callees: HashMap::default(),
-            runtime_is_named: [Runtime::Hip, Runtime::Cuda].map(|runtime| calls::is_imported(image, runtime)),
-            trace: Trace::default(),
+            callees: Callees::new(image),
+            patience,
+            budget: Budget::for_file(image.data.len()),
             unit: 0,
-            trial_steps: if patient { 16 * SUSPECT_STEPS } else { STRANGER_STEPS },
-            steps: 0,
-            allowed_steps: FIRST_STEPS,
-            // Each takes at least a name and a few instructions or a table entry.
-            allowed_registrations: (image.data.len() / 16).min(MOST_REGISTRATIONS),
+            trace: Trace::default(),
         }
     }
 
     fn run_all(mut self, initializers: &[u64]) -> Trace<'a> {
         let mut seen = foldhash::HashSet::default();
         for start in initializers.iter().filter(|start| seen.insert(**start)) {
-            let before = (self.trace.modules.len(), self.allowed_registrations);
-            self.allowed_steps += STRANGER_STEPS;
-            if let Err(cause) = self.run(*start) {
-                self.trace.unchecked.push(format!("the constructor at {start:#x} {cause}"));
+            let (modules_before, results_before) = (self.trace.modules.len(), self.budget.results());
+            self.budget.count_initializer();
+            if let Err(failure) = self.run(*start) {
+                self.trace.unchecked.push(format!("the constructor at {start:#x} {failure}"));
             }
-            let shares = self.trace.modules.len() == before.0 && self.allowed_registrations < before.1;
-            self.trace.sharing_constructors += usize::from(shares);
+            if self.trace.modules.len() == modules_before && self.budget.results() > results_before {
+                self.trace.sharing_constructors += 1;
+            }
         }
         self.trace
     }
 
-    fn run(&mut self, start: u64) -> Result<(), String> {
-        self.unit = start;
+    fn run(&mut self, initializer: u64) -> Result<(), Failure> {
+        self.unit = initializer;
         self.frames.clear();
-        self.machine.memory.clear_stack();
-        (self.machine.registers, self.machine.flags) = Default::default();
-        self.machine.registers.set(self.convention.stack_pointer, Some(STACK_TOP));
-        match self.convention.link {
-            Some(link) => self.machine.registers.set(link, Some(FINISHED)),
-            None => self.machine.push(self.convention.stack_pointer, Some(FINISHED)),
-        }
-        self.push_frame(FINISHED);
-        let mut address = start;
-        while let Some(frame) = self.frames.last() {
-            self.steps += 1;
-            if self.steps > self.allowed_steps {
-                return self.frames[0].deadline.map(drop).ok_or_else(|| "does not finish".into());
+        self.machine.enter(self.convention, LOADER);
+        self.push_frame(LOADER);
+        let mut address = initializer;
+        while !self.frames.is_empty() {
+            self.budget.spend(1);
+            if self.budget.is_out_of_steps() {
+                return match self.frames[0].standing {
+                    Standing::Committed => Err(Failure::Endless),
+                    Standing::OnTrial { .. } => Ok(()),
+                };
             }
-            let overdue = frame.deadline.is_some_and(|deadline| self.steps > deadline)
-                || self.frames.len() > DEEPEST_CALL;
-            let next = match if overdue { Flow::Stuck } else { self.decoder.step(&mut self.machine, address) }
-            {
-                Flow::Next(next) if self.image.imports.name_at(next).is_none() => {
-                    address = next;
-                    continue;
-                }
-                Flow::Next(target) | Flow::Jump(Some(target)) => self.arrive(target)?,
-                Flow::Call { target, returns_to } => {
-                    self.push_frame(returns_to);
-                    target.map(|target| self.arrive(target)).transpose()?.flatten()
-                }
-                Flow::Jump(None) | Flow::Stuck => None,
-            };
-            address = match next {
-                Some(next) => next,
-                None => self.abandon().ok_or_else(|| format!("cannot be followed past {address:#x}"))?,
+            address = match self.step(address)? {
+                Progress::At(next) => next,
+                Progress::Stuck => self.abandon(address)?,
             };
         }
         Ok(())
     }
 
-    fn push_frame(&mut self, returns_to: u64) {
-        let inherited = self.frames.last().and_then(|frame| frame.deadline);
-        let deadline = Some(inherited.unwrap_or(self.steps + self.trial_steps));
-        self.frames.push(Frame { returns_to, registers: self.machine.registers, deadline });
+    fn step(&mut self, address: u64) -> Result<Progress, Failure> {
+        if self.is_overdue() {
+            return Ok(Progress::Stuck);
+        }
+        match self.decoder.step(&mut self.machine, address) {
+            // In an object file, a conditional tail call leads straight to an import.
+            Flow::Next(next) if self.image.imports.name_at(next).is_some() => self.arrive(next),
+            Flow::Next(next) => Ok(Progress::At(next)),
+            Flow::Jump(Some(target)) | Flow::Return(Some(target)) => self.arrive(target),
+            Flow::Call { target, returns_to } => {
+                self.push_frame(returns_to);
+                target.map_or(Ok(Progress::Stuck), |target| self.arrive(target))
+            }
+            Flow::Jump(None) | Flow::Return(None) | Flow::Fork { .. } | Flow::Stuck => Ok(Progress::Stuck),
+        }
     }
 
-    /// Gives up on the innermost function if it is on trial, and says where to go on.
-    fn abandon(&mut self) -> Value {
-        let frame = self.frames.pop().filter(|frame| frame.deadline.is_some())?;
+    fn standing(&self) -> Option<Standing> {
+        self.frames.last().map(|frame| frame.standing)
+    }
+
+    fn is_overdue(&self) -> bool {
+        match self.standing() {
+            Some(Standing::OnTrial { last_step }) if self.budget.steps() > last_step => true,
+            _ => self.frames.len() > DEEPEST_CALL,
+        }
+    }
+
+    /// What a function on trial calls shares its steps.
+    fn push_frame(&mut self, returns_to: u64) {
+        let standing = match self.standing() {
+            Some(trial @ Standing::OnTrial { .. }) => trial,
+            Some(Standing::Committed) | None => {
+                Standing::OnTrial { last_step: self.budget.steps() + self.patience.steps() }
+            }
+        };
+        self.frames.push(Frame { returns_to, registers: self.machine.registers, standing });
+    }
+
+    /// Gives up on the innermost function, which is stuck at `address`, and says where to go on.
+    fn abandon(&mut self, address: u64) -> Result<u64, Failure> {
+        let Some(frame) = self.frames.pop_if(|frame| frame.standing != Standing::Committed) else {
+            return Err(Failure::StuckAt(address));
+        };
         self.machine.registers = frame.registers;
         if let Some(module) = self.module_in(0) {
             self.trace.modules[module].doubtful = true;
-            // With a handle and a name in hand, it may have been a registration itself.
-            self.argument(1).zip(self.argument(3)).is_none().then_some(())?;
+            if calls::has_handle_and_name(&self.machine, self.convention) {
+                return Err(Failure::StuckAt(address));
+            }
         }
-        self.machine.leave(self.convention);
-        self.machine.clobber(self.convention);
-        Some(frame.returns_to)
+        self.machine.skip_function(self.convention);
+        Ok(frame.returns_to)
     }
 
-    /// Handles a transfer of control to `target`, and says where decoding goes on.
-    fn arrive(&mut self, mut target: u64) -> Result<Value, String> {
-        // A runtime function returns at once, and may return into another.
+    /// Handles a call, jump or return to `target`.
+    fn arrive(&mut self, mut target: u64) -> Result<Progress, Failure> {
+        // A function that is not entered returns at once, and may return into another such.
         for _ in 0..DEEPEST_CALL {
             if let Some(depth) = self.frames.iter().rposition(|frame| frame.returns_to == target) {
                 self.frames.truncate(depth);
-                return Ok(Some(target));
+                return Ok(Progress::At(target));
             }
-            let call = self.identify(target);
-            if call.is_none() && self.image.code(target).is_some() {
-                self.try_tail_callee();
+            let Some(call) = self.identify(target) else {
+                self.put_tail_callee_on_trial();
                 self.weigh_arguments(target);
-                return Ok(Some(target));
+                return Ok(Progress::At(target));
+            };
+            if call == Call::LinkedBinary {
+                return self.call_back_with_module();
             }
-            let mut result = None;
-            match call {
-                Some(Call::FatBinary) => result = Some(self.open_module(0)?),
-                Some(Call::Register(signature)) => self.register(signature)?,
-                Some(Call::LinkedBinary) => {
-                    let (callback, module) = (self.argument(0), self.open_module(1)?);
-                    if let Some(opened) = self.trace.modules.last_mut() {
-                        opened.awaits_device_link = true;
-                    }
-                    self.machine.registers.set(self.convention.arguments[0], Some(module));
-                    return Ok(callback);
-                }
-                Some(Call::Unknown) => return Err("calls a registration function that is not known".into()),
-                Some(Call::Transparent) | None => {}
+            match self.play(call)? {
+                Some(caller) => target = caller,
+                None => break,
             }
-            let Some(caller) = self.machine.leave(self.convention) else { return Ok(None) };
-            if call != Some(Call::Transparent) {
-                self.machine.clobber(self.convention);
-                self.machine.registers.set(self.convention.result, result);
-            }
-            target = caller;
         }
-        Ok(None)
+        Ok(Progress::Stuck)
+    }
+
+    /// `None` for code that must be run to know what it does.
+    fn identify(&mut self, target: u64) -> Option<Call> {
+        let handed = if self.is_entering() { self.handed() } else { Handed::Nothing };
+        self.callees.identify(&mut self.decoder, &self.machine, target, handed)
+    }
+
+    fn handed(&self) -> Handed<'i> {
+        if let Some(wrapper) = self.wrapper_in(0) {
+            Handed::Wrapper(wrapper)
+        } else if let Some(module) = self.module_in(0) {
+            Handed::Module(self.trace.modules[module].wrapper.runtime)
+        } else {
+            Handed::Nothing
+        }
+    }
+
+    /// Does what the function that was just entered would do, and says where it returns to.
+    fn play(&mut self, call: Call) -> Result<Value, Failure> {
+        let result = match call {
+            Call::FatBinary => Some(self.open_module(0)?),
+            Call::Register(signature) => {
+                self.register(signature)?;
+                None
+            }
+            Call::ThreadLocalAddress => Some(THREAD_LOCAL),
+            Call::ThreadLocalOffset => {
+                self.machine.registers.set(self.convention.result, Some(0));
+                return Ok(self.machine.leave(self.convention));
+            }
+            Call::Transparent => return Ok(self.machine.leave(self.convention)),
+            Call::Unknown => return Err(Failure::UnknownFunction),
+            Call::LinkedBinary | Call::Irrelevant => None,
+        };
+        let caller = self.machine.skip_function(self.convention);
+        self.machine.registers.set(self.convention.result, result);
+        Ok(caller)
+    }
+
+    /// Does what nvcc's device-link stub would do for an object that has not met it yet.
+    fn call_back_with_module(&mut self) -> Result<Progress, Failure> {
+        let callback = self.argument(0);
+        let module = self.open_module(1)?;
+        if let Some(opened) = self.trace.modules.last_mut() {
+            opened.awaits_device_link = true;
+        }
+        self.machine.registers.set(self.convention.arguments[0], Some(module));
+        Ok(callback.map_or(Progress::Stuck, Progress::At))
     }
 
     /// Whether control has just passed to another function, by a call or a tail call. A jump
@@ -217,64 +341,54 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
         self.frames.last().is_some_and(|frame| stack(&frame.registers) == stack(&self.machine.registers))
     }
 
-    /// A constructor ends by jumping to `atexit`, which need not be followed to its end.
-    fn try_tail_callee(&mut self) {
+    fn put_tail_callee_on_trial(&mut self) {
         if self.is_entering()
-            && let Some(frame) = self.frames.pop_if(|frame| frame.deadline.is_none())
+            && let Some(frame) = self.frames.pop_if(|frame| frame.standing == Standing::Committed)
         {
             self.push_frame(frame.returns_to);
         }
     }
 
-    fn identify(&mut self, target: u64) -> Option<Call> {
-        let import = self.image.imports.name_at(target);
-        if let Some(name @ [_, ..]) = import {
-            return *self.callees.entry(target).or_insert_with(|| calls::by_name(name));
-        }
-        if !self.is_entering() {
-            return None;
-        }
-        let is_unnamed = |runtime: &Runtime| !self.runtime_is_named[*runtime as usize];
-        if let Some(wrapper) = self.wrapper_in(0) {
-            return (is_unnamed(&wrapper.runtime)
-                && !calls::is_link_helper(&self.machine, self.convention, wrapper))
-            .then_some(Call::FatBinary);
-        }
-        let runtime = Some(self.trace.modules[self.module_in(0)?].wrapper.runtime).filter(is_unnamed)?;
-        let known = self.callees.entry(target).or_default();
-        *known = known.or_else(|| calls::by_arguments(&self.machine, self.convention, runtime));
-        *known
-    }
-
     /// A function that is handed a wrapper or a module is probably a helper.
     fn weigh_arguments(&mut self, function: u64) {
-        let module = self.module_in(0).map(|module| self.trace.modules[module].wrapper.runtime);
-        if module.is_some()
-            && self.argument(3).is_none()
-            && self.frames.last().is_some_and(|frame| frame.deadline.is_some())
-        {
-            self.unit = function;
+        match self.handed() {
+            Handed::Module(runtime) => {
+                // Outlined code, which several sources share, comes with a name in hand.
+                if self.standing() != Some(Standing::Committed) && self.argument(3).is_none() {
+                    self.unit = function;
+                }
+                // Where the runtime has no names, it may also be the runtime's own code.
+                if self.callees.knows_by_name(runtime) {
+                    self.commit();
+                } else {
+                    self.extend_trials();
+                }
+            }
+            Handed::Wrapper(_) => self.extend_trials(),
+            Handed::Nothing if self.wrapper_in(1).is_some() => self.extend_trials(),
+            Handed::Nothing => {}
         }
-        if module.is_some_and(|runtime| self.runtime_is_named[runtime as usize]) {
-            self.commit();
-        } else if module.is_some() || self.wrapper_in(0).or(self.wrapper_in(1)).is_some() {
-            let deadline = self.steps + SUSPECT_STEPS;
-            for own in self.frames.iter_mut().filter_map(|frame| frame.deadline.as_mut()) {
-                *own = deadline.max(*own);
+    }
+
+    fn extend_trials(&mut self) {
+        let extended = self.budget.steps() + SUSPECT_STEPS;
+        for frame in &mut self.frames {
+            if let Standing::OnTrial { last_step } = &mut frame.standing {
+                *last_step = extended.max(*last_step);
             }
         }
     }
 
     fn commit(&mut self) {
-        self.frames.iter_mut().for_each(|frame| frame.deadline = None);
+        for frame in &mut self.frames {
+            frame.standing = Standing::Committed;
+        }
     }
 
-    fn earn(&mut self) -> Result<(), String> {
+    fn count_result(&mut self) -> Result<(), Failure> {
         self.commit();
-        self.allowed_steps += STEPS_PER_RESULT;
-        self.allowed_registrations = (self.allowed_registrations.checked_sub(1))
-            .ok_or("registers more names than the file can hold, or than the limit of 2,000,000")?;
-        Ok(())
+        self.budget.count_result();
+        if self.budget.has_too_many_results() { Err(Failure::TooManyNames) } else { Ok(()) }
     }
 
     fn argument(&self, index: usize) -> Value {
@@ -287,32 +401,39 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
     }
 
     fn module_in(&self, argument: usize) -> Option<usize> {
-        let index = usize::try_from(self.argument(argument)?.checked_sub(MODULES)? / 16).ok()?;
+        let offset = self.argument(argument)?.checked_sub(FIRST_MODULE)?;
+        let index = usize::try_from(offset / MODULE_STRIDE).ok()?;
         (index < self.trace.modules.len()).then_some(index)
     }
 
-    fn open_module(&mut self, argument: usize) -> Result<u64, String> {
-        self.earn()?;
-        let wrapper =
-            *self.wrapper_in(argument).ok_or("registers something that is no fat binary wrapper")?;
+    /// Gives the module's made-up address.
+    fn open_module(&mut self, argument: usize) -> Result<u64, Failure> {
+        self.count_result()?;
+        let wrapper = *self.wrapper_in(argument).ok_or(Failure::NoWrapper)?;
         let mut module = HostModule::new(wrapper);
         if let Some(list) = wrapper.prelinked_list {
-            let slots = (0..self.wrappers.len() as u64).map(|index| list.wrapping_add(8 * index));
-            let parts =
-                slots.map_while(|slot| self.machine.memory.load(Some(slot), 8).filter(|part| *part != 0));
-            module.prelinked = parts.collect();
-            module.prelinked.sort_unstable();
-            self.allowed_steps = self.allowed_steps.saturating_sub(module.prelinked.len() as u64);
+            module.prelinked = self.read_prelinked(list);
+            self.budget.spend(module.prelinked.len() as u64);
         }
+        let address = FIRST_MODULE + MODULE_STRIDE * self.trace.modules.len() as u64;
         self.trace.modules.push(module);
-        Ok(MODULES + 16 * (self.trace.modules.len() as u64 - 1))
+        Ok(address)
     }
 
-    fn register(&mut self, signature: Signature) -> Result<(), String> {
-        self.earn()?;
-        let module = self.module_in(0).ok_or("registers a name against an unknown module")?;
-        let registration = calls::registration(&self.machine, self.convention, signature);
-        let mut registration = registration.ok_or("registers a name that could not be recovered")?;
+    /// The list ends in a null pointer. Earlier constructors have filled it in.
+    fn read_prelinked(&self, list: u64) -> Vec<u64> {
+        let slots = (0..self.wrappers.len() as u64).map(|index| list.wrapping_add(8 * index));
+        let pointers = slots.map_while(|slot| self.machine.memory.load(Some(slot), 8));
+        let mut parts: Vec<u64> = pointers.take_while(|part| *part != 0).collect();
+        parts.sort_unstable();
+        parts
+    }
+
+    fn register(&mut self, signature: Signature) -> Result<(), Failure> {
+        self.count_result()?;
+        let module = self.module_in(0).ok_or(Failure::UnknownModule)?;
+        let mut registration =
+            calls::registration(&self.machine, self.convention, signature).ok_or(Failure::UnknownName)?;
         registration.unit = self.unit;
         self.trace.modules[module].registrations.push(registration);
         Ok(())
