@@ -2,6 +2,7 @@
 
 mod native;
 mod platform;
+mod product;
 mod release;
 mod request;
 mod select;

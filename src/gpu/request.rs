@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::product::{self, Product};
 use super::{FEATURES, Processor, Target, Vendor};
 use crate::error::Error;
 use crate::text;
@@ -49,6 +50,12 @@ impl Gpu {
     /// Its target ID.
     pub fn target(&self) -> &Target {
         &self.id
+    }
+
+    /// The product that it was named by, such as `H100` for `NVIDIA H100 80GB HBM3`. `None` if it
+    /// was named by a target ID or a compute capability.
+    pub fn product_name(&self) -> Option<&'static str> {
+        self.product
     }
 
     pub(crate) fn is_product(&self) -> bool {
@@ -112,32 +119,35 @@ impl Gpu {
         Some(Self::reported(processor.name))
     }
 
-    fn product(typed: &str) -> Option<Self> {
-        let key = product_key(typed);
-        Processor::all().iter().find_map(|processor| {
-            let product = processor.products().find(|product| product_key(product) == key)?;
-            Some(Self { id: Target::new(processor.name), product: Some(product) })
-        })
+    fn product(typed: &str) -> Result<Self, Error> {
+        match product::named(typed).as_slice() {
+            [] => Err(Error(format!("unknown GPU `{typed}`{}", hint(typed)))),
+            [Product { name, processor }] => Ok(Self { id: Target::new(processor), product: Some(name) }),
+            several => {
+                let each: Vec<String> = several
+                    .iter()
+                    .map(|product| format!("{} ({})", product.name, product.processor))
+                    .collect();
+                Err(Error(format!("`{typed}` could be {}; say which", each.join(" or "))))
+            }
+        }
     }
 }
 
-/// A product's name without spacing, case and the brand words that people add or leave out.
-fn product_key(name: &str) -> String {
-    // Drivers add the form factor and memory: `A100-SXM4-80GB`, `MI300X OAM`.
-    let is_detail = |word: &&str| {
-        let letters = word.trim_matches(|c: char| c.is_ascii_digit());
-        ["sxm", "pcie", "hbm", "nvl", "oam", "vf", "super", "laptop", "gpu"].contains(&letters)
-            || (letters == "gb" && !word.starts_with('g'))
-    };
-    let lower = name.to_lowercase();
-    let mut key: String =
-        lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !is_detail(word)).collect();
-    for brand in ["amd", "nvidia", "instinct", "radeon", "geforce", "tesla", "rx", "ai", "pro"] {
-        if key.starts_with(brand) {
-            key.drain(..brand.len());
-        }
+/// A GPU that is newer than the table is one digit away from an older one, whose code it may not
+/// run. So only a slip that leaves the number alone gets a suggestion.
+fn hint(typed: &str) -> String {
+    if let Some(product) = product::mistyped(typed) {
+        return format!("; did you mean {}?", product.name);
     }
-    key
+    let id = typed.split(':').next().unwrap_or(typed).to_lowercase();
+    let number = |id: &str| id.trim_start_matches(|c: char| !c.is_ascii_digit()).to_owned();
+    let names = Processor::all().iter().map(|processor| processor.name);
+    let suggestion = text::suggestion(&id, names.filter(|name| number(name) == number(&id)));
+    if suggestion.is_empty() || id.chars().take_while(|c| !c.is_ascii_digit()).count() < "sm".len() {
+        return "; name a known product, or a target such as sm_90 or gfx942".into();
+    }
+    suggestion
 }
 
 impl FromStr for Gpu {
@@ -150,12 +160,7 @@ impl FromStr for Gpu {
         if let Some(parsed) = Self::amd(id) {
             return parsed;
         }
-        Self::nvidia(id).or_else(|| Self::product(typed)).ok_or_else(|| {
-            let known =
-                (Processor::all().iter()).flat_map(|processor| processor.products().chain([processor.name]));
-            let hint = text::suggestion(typed.split(':').next().unwrap_or(typed), known);
-            Error(format!("unknown GPU `{typed}`{hint}"))
-        })
+        Self::nvidia(id).map_or_else(|| Self::product(typed), Ok)
     }
 }
 

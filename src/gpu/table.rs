@@ -9,23 +9,29 @@ pub struct Processor {
     pub elf_value: Option<u8>,
     features: &'static str,
     pub generic: Option<&'static str>,
-    products: &'static str,
+    products: Vec<&'static str>,
 }
 
 static PROCESSORS: LazyLock<Vec<Processor>> = LazyLock::new(|| {
-    let rows = include_str!("processors.txt").lines().filter(|line| !line.starts_with('#'));
-    rows.map(|row| {
+    let mut processors = Vec::new();
+    for row in include_str!("processors.txt").lines().filter(|line| !line.starts_with('#')) {
         let mut columns = row.split('|').map(str::trim);
-        let mut next = || columns.next().unwrap_or_default();
-        Processor {
-            name: next(),
-            elf_value: u8::from_str_radix(next(), 16).ok(),
-            features: next(),
-            generic: Some(next()).filter(|generic| !generic.is_empty()),
-            products: next(),
+        let [name, elf_value, features, generic, products] =
+            std::array::from_fn(|_| columns.next().unwrap_or_default());
+        if !name.is_empty() {
+            processors.push(Processor {
+                name,
+                elf_value: u8::from_str_radix(elf_value, 16).ok(),
+                features,
+                generic: Some(generic).filter(|generic| !generic.is_empty()),
+                products: Vec::new(),
+            });
         }
-    })
-    .collect()
+        if let Some(processor) = processors.last_mut() {
+            processor.products.extend(products.split(", ").filter(|product| !product.is_empty()));
+        }
+    }
+    processors
 });
 
 impl Processor {
@@ -45,7 +51,7 @@ impl Processor {
         self.features.split(' ').any(|known| known == feature)
     }
 
-    pub fn products(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.products.split(", ").filter(|product| !product.is_empty())
+    pub fn products(&self) -> impl Iterator<Item = &'static str> {
+        self.products.iter().copied()
     }
 }
