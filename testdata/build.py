@@ -2,6 +2,7 @@
 """Builds the cases with real compilers, and lists what fatlint must say of each file.
 
     build.py                    rebuilds testdata/prebuilt, the few files that are committed
+    build.py --answers          rewrites only its expected.json, after a change to `expect` lines
     build.py FOLDER [PATTERN]   builds every case in every style that it names, as CASE-STYLE
 
 docs/development.md lists the tools that it needs. A case's leading comments hold its directives:
@@ -13,7 +14,10 @@ docs/development.md lists the tools that it needs. A case's leading comments hol
     rewrite:    OLD => NEW, a registered name to replace in the host code
     needs:      symbols, if the fault shows only while the host has them
     registers:  the numbers of kernels and of variables
-    expect:     SEVERITY RULE [CAUSE], `unchecked` or `clean`
+    expect:     `unchecked`, `clean`, or SEVERITY RULE [CAUSE] | NAME; NAME | TARGET TARGET
+
+Each NAME is part of a demangled name, and a `?` after it means that some builds cannot know the name.
+The findings of that rule must hold those names and targets, and no others.
 """
 
 import json
@@ -55,6 +59,7 @@ class Style:
     gpus: str | None = None
     symbols: bool = False
     split_debug: bool = False
+    host_bitcode: bool = False
 
 
 class Case:
@@ -73,10 +78,15 @@ class Case:
     def answer(self) -> dict[str, object]:
         expected = self.all("expect")
         return {
-            "findings": sorted(line for line in expected if line not in ("clean", "unchecked")),
+            "findings": [expectation(line) for line in sorted(expected) if line not in ("clean", "unchecked")],
             "unchecked": "unchecked" in expected,
             "registers": [int(count) for count in self.words("registers")] or None,
         }
+
+
+def expectation(line: str) -> dict[str, object]:
+    verdict, names, targets = (part.strip() for part in line.split("|"))
+    return {"verdict": verdict, "names": names.split("; ") if names else [], "targets": sorted(targets.split())}
 
 
 def styles_named(word: str) -> dict[str, Style]:
@@ -116,6 +126,9 @@ class Build:
         self.tools = f"/usr/lib/{style.compiler.replace('clang', 'llvm')}/bin"
         self.driver = f"{self.tools}/clang++ --target={TRIPLES[style.host]} -w"
         self.image = stem + (style.suffix or (".dll" if self.windows else ".so"))
+        self.sources = [case.source.name, *case.words("with")]
+        extension = ".obj" if self.windows else ".o"
+        self.objects = [f"{stem}{index or ''}{extension}" for index in range(len(self.sources))]
 
     def run(self, command: str) -> str:
         return run(self.folder, command)
@@ -186,18 +199,20 @@ class Build:
             self.run(f"llvm-objcopy-22 --only-keep-debug {self.image} {self.stem}.debug")
             self.run(f"llvm-objcopy-22 --strip-all --add-gnu-debuglink={self.stem}.debug {self.image}")
 
-    def make(self) -> list[str]:
-        """Returns the files to check."""
-        sources = [self.case.source.name, *self.case.words("with")]
-        objects = [f"{self.stem}{index or ''}{'.obj' if self.windows else '.o'}" for index in range(len(sources))]
-        for source, output in zip(sources, objects, strict=True):
+    def make(self) -> None:
+        for source, output in zip(self.sources, self.objects, strict=True):
             self.compile(source, output)
+        if self.style.host_bitcode and not (self.folder / self.objects[0]).read_bytes().startswith(b"BC"):
+            raise RuntimeError("the compiler made machine code, so the link will do no LTO")
+        if self.style.only != "object":
+            self.link(" ".join(self.objects))
+
+    def files_to_check(self) -> list[str]:
         if self.style.only == "object":
-            return objects[:1]
-        self.link(" ".join(objects))
+            return self.objects[:1]
         # The types of a COFF object reach a checker only through the PDB.
-        needs_link = len(sources) > 1 or (self.windows and "-g" in self.case.words("flags"))
-        return [self.image] if self.style.only == "image" or needs_link else [objects[0], self.image]
+        needs_link = len(self.sources) > 1 or (self.windows and "-g" in self.case.words("flags"))
+        return [self.image] if self.style.only == "image" or needs_link else [self.objects[0], self.image]
 
 
 def prepare(folder: Path) -> None:
@@ -238,14 +253,24 @@ def without_paths(data: bytes, paths: list[Path]) -> bytes:
     return data
 
 
+def write_answers(destination: Path, made: list[Build]) -> None:
+    answers = {name: build.case.answer() for build in made for name in build.files_to_check()}
+    lines = [f"  {json.dumps(name)}: {json.dumps(answer)}" for name, answer in sorted(answers.items())]
+    (destination / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    print(f"{len(answers)} files in {destination}")
+
+
 def main() -> None:
+    if sys.argv[1:] == ["--answers"]:
+        write_answers(HERE / "prebuilt", builds(HERE, "prebuilt"))
+        return
     destination, directive = (Path(sys.argv[1]), "builds") if sys.argv[1:] else (HERE / "prebuilt", "prebuilt")
     destination.mkdir(parents=True, exist_ok=True)
     answers_file = destination / "expected.json"
     for stale in json.loads(answers_file.read_text()) if answers_file.exists() else []:
         for path in destination.glob(f"{Path(stale).stem}.*"):
             path.unlink()
-    answers, failures = {}, []
+    succeeded, failures = [], []
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(os.cpu_count()) as pool:
         folder = Path(temporary)
         prepare(folder)
@@ -254,13 +279,11 @@ def main() -> None:
             if made.exception():
                 failures.append(f"{build.stem}: {made.exception()}")
                 continue
-            answers |= dict.fromkeys(made.result(), build.case.answer())
-            for name in [*made.result(), f"{build.stem}.pdb", f"{build.stem}.debug"]:
+            succeeded.append(build)
+            for name in [*build.files_to_check(), f"{build.stem}.pdb", f"{build.stem}.debug"]:
                 if (folder / name).exists():
                     (destination / name).write_bytes(without_paths((folder / name).read_bytes(), [folder, toolkit()]))
-    lines = [f"  {json.dumps(name)}: {json.dumps(answer)}" for name, answer in sorted(answers.items())]
-    answers_file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    print(f"{len(answers)} files in {destination}")
+    write_answers(destination, succeeded)
     sys.exit("\n".join(failures) or None)
 
 

@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:14,19,22
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
-// expect: error missing-kernel parameter-type
+// expect: error missing-kernel parameter-type | widen(tiny_b | gfx90a
 #include "minihip.h"
 struct tiny_a { char bits; };
 struct tiny_b { char bits; };

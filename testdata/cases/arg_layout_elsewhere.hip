@@ -3,7 +3,7 @@
 // gpus: gfx90a
 // flags: -g
 // with: arg_layout_elsewhere_launcher.hip
-// expect: error argument-layout
+// expect: error argument-layout | work( | gfx90a
 #include "minihip.h"
 namespace queue {
 template <class T, unsigned N> struct job {

@@ -3,7 +3,7 @@
 // prebuilt: linux:22 windows:22 debug-link
 // gpus: gfx90a
 // flags: -g
-// expect: error argument-layout
+// expect: error argument-layout | work(job) | gfx90a
 #include "minihip.h"
 struct job {
 #ifndef __HIP_DEVICE_COMPILE__

@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:22 rdc rdc-clang19 rdc-new-driver
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
-// expect: error argument-layout
+// expect: error argument-layout | tally( | gfx1030 gfx90a
 #include "minihip.h"
 #ifdef __gfx1030__
 struct vote { unsigned lanes[1]; };

@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:14,19,22 static-runtime bfd-ibt gold mold
 // prebuilt: linux:22
 // gpus: gfx90a
-// expect: warning missing-variable
+// expect: warning missing-variable | coeff | gfx90a
 #include "minihip.h"
 constexpr __device__ int coeff[2] = {3, 4};
 __global__ void k(int *o) { *o = coeff[*o]; }

@@ -1,7 +1,7 @@
 // The guard removes the whole kernel, not only its body, for one GPU.
 // builds: [cuda]
 // gpus: sm_80 sm_90
-// expect: warning partial-kernel
+// expect: warning partial-kernel | matrix_path | sm_80
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
 __global__ void matrix_path(float *o) { *o = 1; }
 #endif

@@ -1,7 +1,7 @@
 // One name, two argument layouts: the host can fit only one of them.
 // builds: nvcc nvcc-rdc clang-cuda
 // gpus: sm_80 sm_90
-// expect: error argument-layout
+// expect: error argument-layout | tally( | sm_80 sm_90
 #if __CUDA_ARCH__ == 800
 struct vote { unsigned lanes[1]; };
 #else

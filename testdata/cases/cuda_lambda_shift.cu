@@ -2,7 +2,7 @@
 // builds: [cuda]
 // prebuilt: nvcc-zstd nvcc-rdc
 // gpus: sm_80 sm_90
-// expect: error missing-kernel lambda-number
+// expect: error missing-kernel lambda-number | apply< | sm_80
 template <class F> __global__ void apply(F f, int *o) { *o = f(); }
 void go(int *o) {
 #if __CUDA_ARCH__ != 800

@@ -2,7 +2,7 @@
 // builds: [cuda]
 // prebuilt: nvcc
 // gpus: sm_80 sm_90
-// expect: error variable-size
+// expect: error variable-size | weights | sm_80
 #if __CUDA_ARCH__ == 800
 constexpr int lanes = 32;
 #else

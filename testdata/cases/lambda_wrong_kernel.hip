@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:14,19,22 rdc
 // prebuilt: linux:22
 // gpus: gfx90a
-// expect: error missing-kernel lambda-number
+// expect: error missing-kernel lambda-number | {lambda()#3} | gfx90a
 #include "minihip.h"
 template <class F> __global__ void apply(F f, int *o) { *o = f(); }
 void note(int);

@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:14,19,22
 // prebuilt: linux:22
 // gpus: gfx90a
-// expect: error missing-kernel absent
+// expect: error missing-kernel absent | clear<double> | gfx90a
 #include "minihip.h"
 template <class T> __global__ void clear(T *o) { *o = 0; }
 void go(float *a, double *b) {

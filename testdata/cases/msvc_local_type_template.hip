@@ -3,7 +3,7 @@
 // builds: windows:19,22
 // prebuilt: windows:22
 // gpus: gfx90a
-// expect: error name-collision
+// expect: error name-collision | width< | gfx90a
 #include "minihip.h"
 template <class T> __global__ void width(int *o) { *o = sizeof(T); }
 template <class T> void go(int *o) {

@@ -2,7 +2,7 @@
 // builds: linux:19,22 windows:22 rdc rdc-new-driver
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
-// expect: warning partial-kernel
+// expect: warning partial-kernel | sort<90, 64> | gfx1030
 #include "minihip.h"
 #ifdef __gfx1030__
 constexpr int native = 1030, lanes = 32;

@@ -4,7 +4,7 @@
 // prebuilt: rdc rdc-new-driver rdc-new-driver-clang19 arm64 windows windows-delay-load
 // registers: 5 4
 // gpus: gfx90a gfx1030
-// expect: error missing-kernel template-argument
+// expect: error missing-kernel template-argument | fold<64> | gfx1030
 #include "minihip.h"
 #ifdef __gfx1030__
 constexpr int lanes = 32;

@@ -5,7 +5,7 @@
 // needs: symbols
 // rewrite: _Z4growPi => _Z6shrinkPi
 // rewrite: _Z6shrinkPi => _Z4growPi
-// expect: error handle-mismatch
+// expect: error handle-mismatch | grow(; shrink( | gfx90a
 #include "minihip.h"
 __global__ void grow(int *o) { *o += 1; }
 __global__ void shrink(int *o) { *o -= 1; }

@@ -3,6 +3,6 @@
 // prebuilt: no-device-link*
 // gpus: gfx90a
 // registers: 1 0
-// expect: error unlinked-device-code
+// expect: error unlinked-device-code | |
 #include "minihip.h"
 __global__ void plain(int *o) { *o = 1; }

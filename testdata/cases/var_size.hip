@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:14,19,22 rdc rdc-clang14 static-runtime arm64
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
-// expect: error variable-size
+// expect: error variable-size | weights | gfx1030
 #include "minihip.h"
 #ifdef __gfx1030__
 constexpr int lanes = 32;

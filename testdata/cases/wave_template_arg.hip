@@ -2,7 +2,7 @@
 // builds: linux:14,19,22 windows:14,19,22
 // prebuilt: wave=linux:22 wave-lines=debug
 // gpus: gfx90a gfx1030
-// expect: error missing-kernel template-argument
+// expect: error missing-kernel template-argument | fold<64> | gfx1030
 #include "minihip.h"
 #if defined(__gfx1030__)
 constexpr int lanes = 32;

@@ -1,7 +1,8 @@
 //! The prebuilt cases, and what the rules say about them.
 
 use fatlint::{Cause, Rule};
-use object::{Object, ObjectSection};
+use object::Object;
+use serde_json::json;
 
 use crate::run::{self, Sandbox, fatlint};
 use crate::support::synthetic::{self, instantiations};
@@ -11,6 +12,22 @@ use crate::{assert_says, check};
 #[test]
 fn every_prebuilt_case_gives_its_expected_findings() {
     assert!(run::check_answers(&prebuilt()) > 90);
+}
+
+#[test]
+fn an_answer_with_another_kernel_or_target_is_wrong() {
+    let report = check(&fixture("wave.so"));
+    let holds = |names: &[&str], targets: &[&str]| {
+        let finding = json!({"verdict": "error missing-kernel", "names": names, "targets": targets});
+        let answer = json!({"findings": [finding], "unchecked": false});
+        serde_json::from_value::<run::Answer>(answer).unwrap().check(&report).is_ok()
+    };
+    assert!(holds(&["fold<64>"], &["gfx1030"]));
+    assert!(!holds(&["fold<32>"], &["gfx1030"]));
+    assert!(!holds(&["fold<64>", "other"], &["gfx1030"]));
+    assert!(!holds(&[], &["gfx1030"]));
+    assert!(!holds(&["fold<64>"], &["gfx90a"]));
+    assert!(!holds(&["fold<64>"], &["gfx1030", "gfx90a"]));
 }
 
 #[test]
@@ -97,25 +114,22 @@ fn a_bigobj_coff_file_reads_like_a_plain_one() {
     assert_eq!(serde_json::to_value(check(&big)).unwrap(), serde_json::to_value(check(&plain)).unwrap());
 }
 
+/// With section headers, relocations and symbols are read through them; without, through the
+/// dynamic table, by another parser.
 #[test]
-fn object_and_goblin_agree_on_the_fixtures() {
-    for name in ["wave.so", "styles-arm64.so", "styles-rdc.o", "cuda.so"] {
-        let bytes = fixture(name);
-        let (first, second) =
-            (object::File::parse(&*bytes).unwrap(), goblin::elf::Elf::parse(&bytes).unwrap());
-        let ours: Vec<_> = first
-            .sections()
-            .map(|section| (section.name().unwrap().to_owned(), section.address(), section.size()))
-            .collect();
-        let theirs = second.section_headers[1..]
-            .iter()
-            .map(|header| (second.shdr_strtab[header.sh_name].to_owned(), header.sh_addr, header.sh_size));
-        assert_eq!(ours, theirs.collect::<Vec<_>>());
+fn a_library_reads_the_same_without_its_section_headers() {
+    const E_SHOFF: usize = 0x28;
+    const E_SHNUM: usize = 0x3c;
+    for name in
+        ["wave.so", "styles-O0.so", "styles-arm64.so", "styles-rdc.so", "cuda.so", "textures-linux22.so"]
+    {
+        let whole = fixture(name);
+        let bare = patched(&patched(&whole, E_SHOFF, &[0; 8]), E_SHNUM, &[0; 4]);
+        assert_eq!(object::File::parse(&*bare).unwrap().sections().count(), 0);
+        let [whole, bare] = [whole, bare].map(|bytes| check(&bytes));
+        assert!(whole.files[0].kernels > 0);
+        assert_eq!(serde_json::to_value(bare).unwrap(), serde_json::to_value(whole).unwrap(), "{name}");
     }
-    let counts = |name| {
-        check(&fixture(name)).files.iter().map(|file| (file.kernels, file.variables)).collect::<Vec<_>>()
-    };
-    assert_eq!(counts("styles-no-section-headers.so"), counts("styles-O0.so"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A seeded sweep over cut and corrupted files. A panic would show as an internal error.
 
+use fatlint::{Report, Target};
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
 
@@ -42,10 +43,15 @@ fn samples() -> Vec<(String, Vec<u8>)> {
     samples
 }
 
+fn what_was_read(report: &Report) -> Vec<(usize, usize, Vec<Target>)> {
+    report.files.iter().map(|file| (file.kernels, file.variables, file.targets.clone())).collect()
+}
+
 #[test]
-fn no_cut_or_flip_panics() {
+fn no_flip_panics_and_no_cut_loses_code_silently() {
     samples().par_iter().for_each(|(name, bytes)| {
         let mut random = fastrand::Rng::with_seed(8);
+        let whole = what_was_read(&check(bytes));
         // Padding makes up most of a small binary.
         let used: Vec<usize> = (0..bytes.len())
             .filter(|at| bytes[at.saturating_sub(3)..=*at].iter().any(|byte| *byte != 0))
@@ -60,10 +66,11 @@ fn no_cut_or_flip_panics() {
                 }),
             }
             let report = check(&damaged);
-            assert!(
-                report.exit_code() <= 2 && !said(&report).contains("internal error"),
-                "{name}, round {round}"
-            );
+            assert!(!said(&report).contains("internal error"), "{name}, round {round}: {}", said(&report));
+            let is_cut = damaged.len() < bytes.len();
+            if is_cut && report.exit_code() == 0 {
+                assert_eq!(what_was_read(&report), whole, "{name} passes when cut to {}", damaged.len());
+            }
         }
     });
 }

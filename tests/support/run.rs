@@ -1,9 +1,13 @@
 //! Runs the `fatlint` program.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use fatlint::{Finding, Report, Symbol};
+use serde::Deserialize;
 use serde_json::Value;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fatlint");
@@ -59,20 +63,29 @@ impl Output {
     }
 }
 
-pub fn command(folder: &Path) -> Command {
-    let mut command = Command::new(PROGRAM);
-    for variable in [
-        "NO_COLOR",
-        "CLICOLOR_FORCE",
-        "ROCM_KPACK_PATH",
-        "ROCM_KPACK_PATH_PREFIX",
-        "HSA_OVERRIDE_GFX_VERSION",
-        "HSA_XNACK",
-    ] {
-        command.env_remove(variable);
+/// A command that sees nothing of this machine's GPUs, environments or colour settings.
+pub fn isolated(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    let is_read = |name: &str| {
+        ["FATLINT_", "HSA_", "ROCM_KPACK_", "CLICOLOR"].iter().any(|prefix| name.starts_with(prefix))
+            || name.ends_with("_VISIBLE_DEVICES")
+            || ["NO_COLOR", "CUDA_DEVICE_ORDER", "VIRTUAL_ENV", "CONDA_PREFIX"].contains(&name)
+    };
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_read)) {
+        command.env_remove(name);
     }
-    command.current_dir(folder);
+    command.envs(machine("without-gpus")).current_dir(folder);
     command
+}
+
+/// The variables that put `testdata/machines/NAME` in place of this machine.
+pub fn machine(name: &str) -> [(&'static str, PathBuf); 2] {
+    let folder = crate::support::prebuilt().with_file_name("machines").join(name);
+    [("FATLINT_KFD_TOPOLOGY", folder.join("topology")), ("FATLINT_NVIDIA_PROC", folder.join("nvidia"))]
+}
+
+pub fn command(folder: &Path) -> Command {
+    isolated(PROGRAM, folder)
 }
 
 pub fn fatlint_in(folder: &Path, arguments: &[&str]) -> Output {
@@ -115,41 +128,74 @@ impl Sandbox {
 
     /// Runs a line of `sh` in which `$FATLINT` is the program.
     pub fn shell(&self, line: &str) -> Output {
-        Output::of(
-            Command::new("sh").args(["-c", line]).env("FATLINT", PROGRAM).current_dir(self.path("")),
-            b"",
-        )
+        Output::of(isolated("sh", &self.path("")).args(["-c", line]).env("FATLINT", PROGRAM), b"")
+    }
+}
+
+/// One `expect` line of a case; `testdata/build.py` describes them.
+#[derive(Debug, Deserialize)]
+struct Expectation {
+    verdict: String,
+    names: Vec<String>,
+    targets: BTreeSet<String>,
+}
+
+impl Expectation {
+    fn covers(&self, finding: &Finding) -> bool {
+        let cause = serde_json::to_value(finding.cause).unwrap();
+        format!("{} {} {}", finding.severity.name(), finding.rule, cause.as_str().unwrap_or(""))
+            .starts_with(&self.verdict)
+    }
+
+    fn check(&self, report: &Report) -> Result<(), String> {
+        let findings: Vec<&Finding> = report.findings.iter().filter(|finding| self.covers(finding)).collect();
+        let names: Vec<String> =
+            findings.iter().flat_map(|finding| &finding.symbols).map(Symbol::demangled).collect();
+        let targets: BTreeSet<String> =
+            findings.iter().flat_map(|finding| finding.targets.iter()).map(ToString::to_string).collect();
+        let fits = |name: &String, part: &String| name.contains(part.trim_end_matches('?'));
+        let is_right = !findings.is_empty()
+            && targets == self.targets
+            && names.iter().all(|name| self.names.iter().any(|part| fits(name, part)))
+            && self.names.iter().all(|part| part.ends_with('?') || names.iter().any(|name| fits(name, part)));
+        if is_right { Ok(()) } else { Err(format!("expected {self:?}, found {names:?} on {targets:?}")) }
+    }
+}
+
+/// What `expected.json` says of one file.
+#[derive(Debug, Deserialize)]
+pub struct Answer {
+    findings: Vec<Expectation>,
+    unchecked: bool,
+    /// The numbers of kernels and of variables.
+    registers: Option<[usize; 2]>,
+}
+
+impl Answer {
+    pub fn check(&self, report: &Report) -> Result<(), String> {
+        let is_expected = |finding: &&Finding| self.findings.iter().any(|expected| expected.covers(finding));
+        if let Some(finding) = report.findings.iter().find(|finding| !is_expected(finding)) {
+            return Err(format!("did not expect {}: {}", finding.rule, finding.message));
+        }
+        self.findings.iter().try_for_each(|expected| expected.check(report))?;
+        let kernels: usize = report.files.iter().map(|file| file.kernels).sum();
+        let variables: usize = report.files.iter().map(|file| file.variables).sum();
+        let is_right = self.unchecked != report.is_complete()
+            && self.registers.is_none_or(|counts| counts == [kernels, variables])
+            && (kernels > 0 || self.unchecked);
+        if is_right { Ok(()) } else { Err(format!("expected {self:?}, read {:?}", report.files)) }
     }
 }
 
 /// Holds every file in `folder` against its `expected.json`, and gives the number of files.
 pub fn check_answers(folder: &Path) -> usize {
-    let answers: serde_json::Map<String, Value> =
+    let answers: BTreeMap<String, Answer> =
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
-    let wrong: Vec<String> = (answers.iter())
-        .filter_map(|(name, answer)| {
-            let report = fatlint::check_path(folder.join(name), &fatlint::Options::default());
-            let cause = |finding: &fatlint::Finding| {
-                serde_json::to_value(finding.cause).unwrap().as_str().unwrap_or("").to_owned()
-            };
-            let found: Vec<String> = report
-                .findings
-                .iter()
-                .map(|one| format!("{} {} {}", one.severity.name(), one.rule, cause(one)))
-                .collect();
-            let wanted: Vec<&str> =
-                answer["findings"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()).collect();
-            let counts = report.files.iter().fold([0, 0], |[kernels, variables], file| {
-                [kernels + file.kernels, variables + file.variables]
-            });
-            let is_right = found.iter().all(|line| wanted.iter().any(|start| line.starts_with(start)))
-                && wanted.iter().all(|start| found.iter().any(|line| line.starts_with(start)))
-                && answer["unchecked"] == !report.is_complete()
-                && (answer["registers"].is_null() || answer["registers"] == serde_json::json!(counts))
-                && (counts[0] > 0 || !report.is_complete());
-            (!is_right).then(|| format!("{name}: expected {answer}, found {found:?} in {:?}", report.files))
-        })
-        .collect();
+    let complaint = |(name, answer): (&String, &Answer)| {
+        let report = fatlint::check_path(folder.join(name), &fatlint::Options::default());
+        Some(format!("{name}: {}", answer.check(&report).err()?))
+    };
+    let wrong: Vec<String> = answers.iter().filter_map(complaint).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     answers.len()
 }
@@ -170,8 +216,7 @@ pub fn check_against_recorder(folder: &Path, libraries: &[&str]) {
             .unwrap()
             .iter()
             .filter(|symbol| symbol["registered"] == true);
-        let recovered: std::collections::BTreeSet<&str> =
-            symbols.map(|symbol| symbol["name"].as_str().unwrap()).collect();
+        let recovered: BTreeSet<&str> = symbols.map(|symbol| symbol["name"].as_str().unwrap()).collect();
         assert!(!recovered.is_empty());
         assert_eq!(recovered, recorded.stdout.lines().collect(), "{library}");
     }
