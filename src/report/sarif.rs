@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, for code scanning.
+//! SARIF 2.1.0, within the subset and the limits that GitHub's code scanning documents.
 
 use std::io::{self, Write};
 
@@ -10,20 +10,21 @@ use crate::rules::{Finding, Rule};
 use crate::text;
 use crate::versionless::versionless;
 
+/// Code scanning refuses a run with more.
+const MOST_RESULTS: usize = 25_000;
+/// It refuses a file above 10 MB gzipped, and one finding can have thousands of long names.
+const MOST_NAMES: usize = 100;
+const LONGEST_DESCRIPTION: usize = 1000;
+
 pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    let mut notifications = Vec::new();
-    for file in &report.files {
-        for (level, texts) in [("error", &file.unchecked), ("note", &file.notes)] {
-            let notification = |said| {
-                let message = message(&text::printable(&format!("{}: {said}", file.path)));
-                json!({"level": level, "message": message, "locations": [binary(&file.path)]})
-            };
-            notifications.extend(texts.iter().map(notification));
-        }
-    }
-    let unused =
-        |allowance| json!({"level": "warning", "message": message(&format!("{allowance} matches nothing"))});
-    notifications.extend(report.unused_allowances.iter().map(unused));
+    let mut findings: Vec<&Finding> = report.findings.iter().collect();
+    findings.sort_by_key(|finding| finding.severity);
+    findings.truncate(MOST_RESULTS);
+    let results: Vec<Value> = findings
+        .par_iter()
+        .zip(fingerprints(&findings))
+        .map(|(finding, fingerprint)| result(finding, fingerprint))
+        .collect();
     let run = json!({
         "tool": {"driver": {
             "name": "fatlint",
@@ -32,12 +33,34 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         }},
         "invocations": [{
             "executionSuccessful": report.is_complete(),
-            "toolExecutionNotifications": notifications,
+            "toolExecutionNotifications": notifications(report),
         }],
-        "results": report.findings.par_iter().map(result).collect::<Vec<Value>>(),
+        "results": results,
     });
     let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
     super::json::write(out, &json!({"$schema": schema, "version": "2.1.0", "runs": [run]}))
+}
+
+fn notifications(report: &Report) -> Vec<Value> {
+    let mut notifications = Vec::new();
+    for file in &report.files {
+        for (level, texts) in [("error", &file.unchecked), ("note", &file.notes)] {
+            let notification = |said| {
+                let message = message(&text::printable(&format!("{}: {said}", file.path)));
+                json!({"level": level, "message": message, "locations": [place(file.path.split('!').next().unwrap_or_default(), 1)]})
+            };
+            notifications.extend(texts.iter().map(notification));
+        }
+    }
+    let warning = |said: String| json!({"level": "warning", "message": message(&said)});
+    notifications.extend(
+        report.unused_allowances.iter().map(|allowance| warning(format!("{allowance} matches nothing"))),
+    );
+    if report.findings.len() > MOST_RESULTS {
+        let rest = text::counted(report.findings.len() - MOST_RESULTS, "more finding");
+        notifications.push(warning(format!("{rest} did not fit; --format json gives all")));
+    }
+    notifications
 }
 
 /// In a message, braces start a placeholder and square brackets a link (3.11.5 and 3.11.6).
@@ -49,9 +72,18 @@ fn rule(rule: Rule) -> Value {
     json!({
         "id": rule.name(),
         "shortDescription": {"text": rule.summary()},
-        "help": {"text": rule.summary(), "markdown": rule.page()},
+        "fullDescription": {"text": description(rule)},
+        "help": {"text": rule.page(), "markdown": rule.page()},
         "defaultConfiguration": {"level": rule.default_severity().name()},
+        "properties": {"problem.severity": rule.default_severity().name(), "tags": ["correctness"]},
     })
+}
+
+/// The paragraph under the title of the rule's page.
+fn description(rule: Rule) -> String {
+    let lines = rule.page().lines().skip(1).skip_while(|line| line.is_empty());
+    let paragraph = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+    if (1..=LONGEST_DESCRIPTION).contains(&paragraph.len()) { paragraph } else { rule.summary().into() }
 }
 
 fn uri(path: &str) -> String {
@@ -60,42 +92,61 @@ fn uri(path: &str) -> String {
     match path.strip_prefix('/') {
         Some(_) => format!("file://{}", text::percent_encoded(&path)),
         None if has_drive => format!("file:///{}{}", &path[..2], text::percent_encoded(&path[2..])),
-        None => text::percent_encoded(&path),
+        None => text::percent_encoded(path.trim_start_matches("./")),
     }
 }
 
-/// A member of a package has no URI of its own, so the package stands for it.
-fn binary(path: &str) -> Value {
-    json!({"physicalLocation": {"artifactLocation": {"uri": uri(path.split('!').next().unwrap_or(path))}}})
+/// Code scanning requires a line, even of a binary.
+fn place(path: &str, line: u64) -> Value {
+    json!({"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line.max(1)}}})
 }
 
-fn result(finding: &Finding) -> Value {
-    let mut location = match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
-        Some(source) => {
-            json!({"physicalLocation": {
-                "artifactLocation": {"uri": uri(&source.file)},
-                "region": {"startLine": source.line},
-            }})
-        }
-        None => binary(&finding.path),
+/// They stay the same when the package's version changes or the source moves.
+fn fingerprints(findings: &[&Finding]) -> Vec<Value> {
+    let mut seen = foldhash::HashMap::<u32, usize>::default();
+    let fingerprint = |finding: &&Finding| {
+        let identity = json!([
+            versionless(&finding.installed),
+            finding.rule,
+            finding.cause,
+            finding.template,
+            finding.targets
+        ]);
+        let hash = crc32fast::hash(identity.to_string().as_bytes());
+        let occurrence = seen.entry(hash).or_default();
+        *occurrence += 1;
+        // Code scanning reads only the second, and merges the results that share it.
+        json!({"fatlint/v1": format!("{hash:08x}"), "primaryLocationLineHash": format!("{hash:08x}:{occurrence}")})
     };
+    findings.iter().map(fingerprint).collect()
+}
+
+fn result(finding: &Finding, fingerprints: Value) -> Value {
+    let mut location = match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
+        Some(source) => place(&source.file, source.line.into()),
+        // A member of a package has no URI of its own, so the package stands for it.
+        None => place(&finding.outer_path, 1),
+    };
+    // The standard wants each once, and a name can be registered by several modules.
+    let names: indexmap::IndexSet<&str> = finding.symbols.iter().map(|symbol| symbol.name.as_str()).collect();
     location["logicalLocations"] =
-        finding.symbols.iter().map(|symbol| json!({"decoratedName": symbol.name})).collect();
-    let identity = json!([
-        versionless(&finding.installed),
-        finding.rule,
-        finding.cause,
-        finding.template,
-        finding.targets
-    ]);
-    let fingerprint = format!("{:08x}", crc32fast::hash(identity.to_string().as_bytes()));
-    json!({
+        names.iter().take(MOST_NAMES).map(|name| json!({"decoratedName": name})).collect();
+    let mut result = json!({
         "ruleId": finding.rule,
         "ruleIndex": finding.rule as usize,
         "level": finding.severity,
         "message": message(&human::plain(finding)),
         "locations": [location],
-        "partialFingerprints": {"fatlint/v1": fingerprint},
-        "properties": {"path": finding.path, "cause": finding.cause, "targets": finding.targets},
-    })
+        "properties": {
+            "path": finding.path,
+            "kind": finding.kind,
+            "cause": finding.cause,
+            "targets": finding.targets,
+            "names": names.len(),
+            "advice": finding.advice,
+            "defect": finding.defect,
+        },
+    });
+    result["partialFingerprints"] = fingerprints;
+    result
 }

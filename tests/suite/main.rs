@@ -6,6 +6,7 @@ mod run;
 mod support;
 
 mod cases;
+mod code_scanning;
 mod containers;
 mod damage;
 mod debug_info;
