@@ -2,6 +2,8 @@
 # Fuzzes the parsers, one after another: run.sh [SECONDS [PARSER...]]. Needs cargo-fuzz.
 set -euo pipefail
 cd "$(dirname "$0")"
+# Under its usual name, the manifest would make `cargo install --git` ask which package is meant.
+cp manifest.toml Cargo.toml
 seconds=${1:-600}
 parsers=("${@:2}")
 [ $# -gt 1 ] || parsers=(wrappers x86 aarch64 bundles metadata kpack cuda packages names logs)

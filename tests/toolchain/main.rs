@@ -7,12 +7,16 @@ mod run;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cmake;
+mod github;
+mod install;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use run::{Output, Sandbox, fatlint, fatlint_in};
+use run::{Output, Sandbox, fatlint_in};
 use support::fixture;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -104,107 +108,4 @@ fn packages_from_the_real_tools_are_read() {
     sandbox.shell("llvm-lib-22 /out:k.lib k.obj && llvm-ar-22 rcT thin.a k.obj && $FATLINT extract tree/usr/a.so -o . --target gfx90a && llvm-strip-22 *.hsaco").exits(0);
     ["k.lib", "thin.a"].iter().for_each(|library| drop(sandbox.run(&[library]).exits(1).says("fold<32>")));
     sandbox.run(&["a.so.0.gfx90a.hsaco"]).exits(1).says("stripped of .symtab");
-}
-
-#[test]
-fn sarif_follows_the_standards_schema() {
-    let path =
-        std::env::var("SARIF_SCHEMA").expect("SARIF_SCHEMA must name a copy of sarif-schema-2.1.0.json");
-    // The published pattern for language tags has a stray bracket, which a strict validator refuses.
-    let schema = std::fs::read_to_string(path).unwrap().replace("{2}]?$", "{2}$");
-    let schema = serde_json::from_str(&schema).unwrap();
-    let report =
-        fatlint(&[".", "absent", "--format", "sarif", "--gpu", "MI210", "--rocm", "6.0"]).exits(2).json();
-    let validator = jsonschema::options().should_validate_formats(true).build(&schema).unwrap();
-    assert_eq!(validator.iter_errors(&report).map(|error| error.to_string()).collect::<Vec<_>>(), [""; 0]);
-    assert!(!validator.is_valid(&serde_json::json!({"version": "2.1.0", "runs": [{}]})));
-}
-
-/// Without ROCm, CMake cannot enable its HIP language, so clang stands in as the C++ compiler.
-const HIP_PROJECT: &str = r#"
-cmake_minimum_required(VERSION 3.19)
-project(demo CXX)
-include(Fatlint.cmake)
-add_library(kernels SHARED kernels.cpp)
-fatlint_check(kernels)
-set_target_properties(kernels PROPERTIES HIP_ARCHITECTURES "${ASKED}")
-target_compile_options(kernels PRIVATE -xhip -O2 -nogpuinc -nogpulib --offload-arch=gfx90a --offload-arch=gfx1030)
-"#;
-
-const CUDA_PROJECT: &str = r#"
-cmake_minimum_required(VERSION 3.19)
-project(demo CUDA)
-include(Fatlint.cmake)
-add_library(sound OBJECT clean.cu)
-target_compile_options(sound PRIVATE --extended-lambda)
-fatlint_check(sound ARGS --deny warnings)
-add_library(narrow STATIC clean.cu)
-target_compile_options(narrow PRIVATE --extended-lambda)
-fatlint_check(narrow GPUS ${ASKED})
-"#;
-
-fn project(text: &str, sources: &[(&str, &str)]) -> Sandbox {
-    let sandbox = Sandbox::with(&[("CMakeLists.txt", text.as_bytes())]);
-    sources.iter().for_each(|(name, case)| {
-        sandbox.write(name, std::fs::read(format!("{ROOT}/testdata/cases/{case}")).unwrap())
-    });
-    sandbox.shell("$FATLINT generate cmake > Fatlint.cmake").exits(0);
-    sandbox
-}
-
-#[test]
-fn the_cmake_module_fails_the_build_until_the_fault_is_gone() {
-    for generator in ["Unix Makefiles", "Ninja"] {
-        let sandbox =
-            project(HIP_PROJECT, &[("kernels.cpp", "wave_template_arg.hip"), ("minihip.h", "minihip.h")]);
-        let build = |asked: &str| {
-            let configure = format!(
-                "cmake -B out -G '{generator}' -DCMAKE_CXX_COMPILER=clang++-22 -DFATLINT_EXECUTABLE=$FATLINT '-DASKED={asked}'"
-            );
-            sandbox.shell(&format!("{configure} && (cmake --build out || exit 9)"))
-        };
-        build("gfx90a;gfx1030").exits(9).says("fold<32>");
-        sandbox.shell("cmake --build out || exit 9").exits(9).says("fold<32>");
-        build("gfx942").exits(9).says("no code for gfx942");
-        build("gfx90a").exits(0).says("No faults found");
-    }
-}
-
-#[test]
-fn the_cmake_module_reads_cuda_architectures() {
-    let sandbox = project(CUDA_PROJECT, &[("clean.cu", "cuda_clean.cu")]);
-    let configure = "LIBRARY_PATH=$(dirname $(command -v nvcc))/../lib cmake -B out -DFATLINT_EXECUTABLE=$FATLINT '-DCMAKE_CUDA_ARCHITECTURES=80-real;90-virtual'";
-    sandbox
-        .shell(&format!("{configure} -DASKED=A100 && cmake --build out"))
-        .exits(0)
-        .says("sm_90 is served by PTX");
-    sandbox
-        .shell(&format!("{configure} -DASKED=T4 && (cmake --build out || exit 9)"))
-        .exits(9)
-        .says("no code for T4");
-}
-
-#[test]
-fn the_wheel_installs_and_checks_a_package() {
-    let sandbox = Sandbox::with(&[("p.whl", &support::containers::zip(&[("p/a.so", &fixture("wave.so"))]))]);
-    sandbox
-        .shell(&format!(
-            "maturin build --profile dev -m {ROOT}/Cargo.toml --target-dir {}/wheel -o dist",
-            env!("CARGO_TARGET_TMPDIR")
-        ))
-        .exits(0);
-    sandbox.shell("python3 -m venv fresh && fresh/bin/pip install --no-index dist/*.whl").exits(0);
-    sandbox.shell("fresh/bin/fatlint p.whl").exits(1).says("fold<32>");
-    sandbox
-        .shell("fresh/bin/fatlint --write-baseline b.json p.whl && fresh/bin/fatlint --baseline b.json p.whl")
-        .exits(0);
-}
-
-#[test]
-fn the_crate_packages_without_the_fixtures() {
-    let files = Output::of(
-        Command::new(env!("CARGO")).args(["package", "--list", "--allow-dirty"]).current_dir(ROOT),
-        b"",
-    );
-    files.exits(0).says("src/cli/Fatlint.cmake").says("docs/report.schema.json").omits("expected.json");
 }
