@@ -10,6 +10,7 @@ use crate::model::Container;
 use crate::{bytes, text};
 
 pub const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
+pub const COMPRESSED_MAGIC: &str = "CCOB";
 const CUT: &str = "the bundle is cut short in its header";
 
 pub fn is_plain(data: &[u8]) -> bool {

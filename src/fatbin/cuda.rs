@@ -11,9 +11,40 @@ use crate::inflate::{Codec, Packed};
 
 pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 
+/// Offsets in the container's header.
+mod container {
+    pub const HEADER_SIZE: u64 = 6;
+    pub const ENTRIES_SIZE: u64 = 8;
+    pub const SHORTEST_HEADER: u64 = 16;
+}
+
+/// Offsets in an entry's header.
+mod field {
+    pub const KIND: u64 = 0;
+    pub const VERSION: u64 = 2;
+    pub const HEADER_SIZE: u64 = 4;
+    /// A member of a `-concat` entry has its place in the inflated stream here instead.
+    pub const MEMBER_OFFSET: u64 = 4;
+    pub const PAYLOAD_SIZE: u64 = 8;
+    pub const COMPRESSED_SIZE: u64 = 16;
+    pub const CAPABILITY: u64 = 28;
+    pub const FLAGS: u64 = 40;
+    pub const INFLATED_SIZE: u64 = 56;
+    /// These two are in a `-concat` entry only.
+    pub const MEMBER_COUNT: u64 = 64;
+    pub const FIRST_MEMBER: u64 = 72;
+}
+
+const SHORTEST_ENTRY_HEADER: u64 = 48;
+const SHORTEST_MEMBER_HEADER: u64 = 64;
+const ALIGNMENT: u64 = 8;
+
 const PTX: u16 = 1;
 const CUBIN: u16 = 2;
 const LTO_IR: u16 = 8;
+const TILE_IR: u16 = 0x80;
+/// Several entries that `nvcc -concat` has compressed as one stream.
+const CONCATENATED: u16 = 0x100;
 
 const ZLIB: u64 = 0x1000;
 const LZ4: u64 = 0x2000;
@@ -28,17 +59,18 @@ pub fn is_container(data: &[u8]) -> bool {
 /// The entries and the container's length.
 pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     ensure!(is_container(data), "the CUDA fat binary does not start with its magic");
-    let extent =
-        bytes::u16_at(data, 6).map(u64::from).zip(bytes::u64_at(data, 8)).filter(|(header, _)| *header >= 16);
-    let (header, size) = extent.context("the CUDA fat binary's header is cut short")?;
+    let header = bytes::u16_at(data, container::HEADER_SIZE).map(u64::from);
+    let (header, size) = header
+        .filter(|header| *header >= container::SHORTEST_HEADER)
+        .zip(bytes::u64_at(data, container::ENTRIES_SIZE))
+        .context("the CUDA fat binary's header is cut short")?;
     let mut rest = bytes::slice(data, header, size)
         .with_context(|| format!("the CUDA fat binary is cut short: it declares {size} bytes"))?;
     let mut entries = Vec::new();
     while !rest.is_empty() {
-        let (entry, after) = entry(rest)
-            .with_context(|| format!("entry {} of the CUDA fat binary is cut short", entries.len() + 1))?;
-        entries.push(entry);
-        rest = after;
+        let number = entries.len() + 1;
+        rest = add_entry(rest, &mut entries)
+            .with_context(|| format!("entry {number} of the CUDA fat binary is cut short"))?;
         ensure!(
             entries.len() <= MOST_ENTRIES,
             Gap::new(GapKind::Limit, format!("the fat binary has over {MOST_ENTRIES} entries, the limit"))
@@ -47,24 +79,41 @@ pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     Ok((entries, header + size))
 }
 
-fn entry(data: &[u8]) -> Option<(Entry<'_>, &[u8])> {
-    let (kind, header) = (bytes::u16_at(data, 0)?, u64::from(bytes::u32_at(data, 4)?));
-    let payload = bytes::slice(data, header, bytes::u64_at(data, 8)?).filter(|_| header >= 48)?;
-    let flags = bytes::u64_at(data, 40)?;
+/// Gives what follows the entry.
+fn add_entry<'a>(data: &'a [u8], entries: &mut Vec<Entry<'a>>) -> Option<&'a [u8]> {
+    let header_size = u64::from(bytes::u32_at(data, field::HEADER_SIZE)?);
+    let header = bytes::slice(data, 0, header_size).filter(|_| header_size >= SHORTEST_ENTRY_HEADER)?;
+    let payload = bytes::slice(data, header_size, bytes::u64_at(header, field::PAYLOAD_SIZE)?)?;
+    match bytes::u16_at(header, field::KIND)? {
+        CONCATENATED => add_members(header, packed(header, payload)?, entries)?,
+        // Its flags name a codec, but the stream is scrambled, and only NVIDIA's linker reads it.
+        LTO_IR => entries.push(entry(header, Packed::plain(payload))?),
+        _ => entries.push(entry(header, packed(header, payload)?)?),
+    }
+    bytes::tail(data, header_size + payload.len() as u64)
+}
+
+fn packed<'a>(header: &[u8], payload: &'a [u8]) -> Option<Packed<'a>> {
+    let flags = bytes::u64_at(header, field::FLAGS)?;
     let codecs = [(ZSTD, Codec::Zstd), (LZ4, Codec::Lz4), (ZLIB, Codec::Zlib)];
-    let block = match codecs.into_iter().find(|(flag, _)| flags & flag != 0) {
-        Some((_, codec)) => Packed {
-            bytes: bytes::slice(payload, 0, bytes::u32_at(data, 16)?.into())?,
-            packing: Some((codec, bytes::u64_at(data, 56)?)),
-        },
-        None => Packed::plain(payload),
+    let Some((_, codec)) = codecs.into_iter().find(|(flag, _)| flags & flag != 0) else {
+        return Some(Packed::plain(payload));
     };
-    let (prefix, unsupported) = match kind {
+    Some(Packed {
+        bytes: bytes::slice(payload, 0, bytes::u32_at(header, field::COMPRESSED_SIZE)?.into())?,
+        packing: Some((codec, bytes::u64_at(header, field::INFLATED_SIZE)?)),
+    })
+}
+
+fn entry<'a>(header: &[u8], block: Packed<'a>) -> Option<Entry<'a>> {
+    let (prefix, unsupported) = match bytes::u16_at(header, field::KIND)? {
         CUBIN => ("sm", None),
         PTX => ("compute", None),
-        LTO_IR => ("lto", Some("LTO IR cannot be read")),
+        LTO_IR => ("lto", None),
+        TILE_IR => ("tile", None),
         _ => ("other", Some("this kind of fat binary entry is not known")),
     };
+    let flags = bytes::u64_at(header, field::FLAGS)?;
     let suffix = if flags & EXACT_GPU != 0 {
         "a"
     } else if flags & GPU_FAMILY != 0 {
@@ -72,42 +121,26 @@ fn entry(data: &[u8]) -> Option<(Entry<'_>, &[u8])> {
     } else {
         ""
     };
-    let target = Target::new(&format!("{prefix}_{}{suffix}", bytes::u32_at(data, 28)?));
-    Some((
-        Entry { unsupported, ..Entry::new(target, block) },
-        bytes::tail(data, header + payload.len() as u64)?,
-    ))
+    let target = Target::new(&format!("{prefix}_{}{suffix}", bytes::u32_at(header, field::CAPABILITY)?));
+    Some(Entry { unsupported, ..Entry::new(target, block) })
 }
 
-/// A device link yields cubins alone. For any other GPU the driver compiles the PTX of each
-/// relocatable container and links that, so a PTX target exists where every part can serve it.
-pub fn linked_entries<'a>(linked: &'a [u8], parts: &[&'a [u8]]) -> Result<(Vec<Entry<'a>>, u64)> {
-    let (mut all, mut size) = entries(linked)?;
-    let mut offered = Vec::new();
-    for part in parts {
-        let (mut listed, length) = entries(part)?;
-        size += length;
-        listed.retain(|entry| entry.target.compiles_at_load());
-        offered.push(listed);
-    }
-    let number = |target: &Target| target.capability().map(|capability| capability.number);
-    for target in Target::sorted(offered.iter().flatten().map(|entry| &entry.target)) {
-        let serves = |entry: &&Entry| {
-            let portable = entry.target.capability().is_some_and(|capability| capability.suffix.is_none());
-            entry.target == target || (portable && number(&entry.target) <= number(&target))
-        };
-        let best = offered.iter().map(|listed| {
-            listed.iter().filter(serves).max_by_key(|entry| (number(&entry.target), entry.target == target))
-        });
-        if let Some(pieces) =
-            best.collect::<Option<Vec<&Entry>>>().filter(|_| all.iter().all(|entry| entry.target != target))
-        {
-            all.extend(pieces.into_iter().map(|piece| Entry {
-                target: target.clone(),
-                is_part: true,
-                ..piece.clone()
-            }));
+/// The header of a `-concat` entry holds an entry header for each member. Those are followed by
+/// file names and options and do not state their own length, so the next one is known by its
+/// version and by starting in the stream where the one before ends.
+fn add_members<'a>(header: &[u8], stream: Packed<'a>, entries: &mut Vec<Entry<'a>>) -> Option<()> {
+    let version = bytes::u16_at(header, field::VERSION)?;
+    let offset_of = |member: &[u8]| bytes::u32_at(member, field::MEMBER_OFFSET).map(u64::from);
+    let mut rest = bytes::tail(header, field::FIRST_MEMBER)?;
+    let mut end = 0;
+    for _ in 0..bytes::u32_at(header, field::MEMBER_COUNT)? {
+        while bytes::u16_at(rest, field::VERSION)? != version || offset_of(rest)?.abs_diff(end) >= ALIGNMENT {
+            rest = bytes::tail(rest, ALIGNMENT)?;
         }
+        let start = offset_of(rest)?;
+        end = start.checked_add(bytes::u64_at(rest, field::PAYLOAD_SIZE)?)?;
+        entries.push(Entry { member: Some(start..end), ..entry(rest, stream)? });
+        rest = bytes::tail(rest, SHORTEST_MEMBER_HEADER)?;
     }
-    Ok((all, size))
+    Some(())
 }

@@ -1,6 +1,7 @@
 //! kpack: a split binary keeps a marker, and its code objects lie in archives beside it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -47,14 +48,24 @@ pub fn is_archive(data: &[u8]) -> bool {
     matches!(data, [b'K', b'P', b'A', b'K', _, 0, 0, 0, ..])
 }
 
-pub struct Archive<'a> {
+/// An archive's table of contents. It borrows nothing, so that all the binaries that use the
+/// archive can share it.
+pub struct Index {
     pub targets: Vec<Target>,
     /// By the key of the module.
-    pub modules: BTreeMap<String, Vec<Entry<'a>>>,
+    modules: BTreeMap<String, Vec<Place>>,
 }
 
+/// Where one code object lies in its archive.
+struct Place {
+    target: Target,
+    extent: Range<usize>,
+    packing: Option<(Codec, u64)>,
+}
+
+/// The table as it is written.
 #[derive(Default)]
-struct Index<'a> {
+struct Table<'a> {
     targets: Vec<Target>,
     scheme: &'a [u8],
     /// Offset and size.
@@ -71,8 +82,8 @@ struct Item<'a> {
     size: u64,
 }
 
-impl<'a> Archive<'a> {
-    pub fn parse(data: &'a [u8]) -> Result<Self> {
+impl Index {
+    pub fn parse(data: &[u8]) -> Result<Self> {
         let version =
             bytes::u32_at(data, 4).filter(|_| is_archive(data)).context("it is no kpack archive")?;
         ensure!(version == 1, Gap::new(GapKind::Format, format!("kpack version {version} is not supported")));
@@ -98,17 +109,18 @@ impl<'a> Archive<'a> {
             )),
         };
         let stored: Vec<&[u8]> = stored.context("its code objects lie past its end")?;
-        let mut modules: BTreeMap<String, Vec<Entry>> = BTreeMap::new();
+        let mut modules: BTreeMap<String, Vec<Place>> = BTreeMap::new();
         for Item { key, target, number, size } in contents.items {
             let bytes = *usize::try_from(number)
                 .ok()
                 .and_then(|number| stored.get(number))
                 .with_context(|| format!("it lists item {number} but holds {}", stored.len()))?;
-            let block = Packed { bytes, packing: codec.map(|codec| (codec, size)) };
-            modules
-                .entry(text::lossy(key).into())
-                .or_default()
-                .push(Entry::new(Target::new(&text::lossy(target)), block));
+            let start = bytes::offset_in(data, bytes).unwrap_or_default();
+            modules.entry(text::lossy(key).into()).or_default().push(Place {
+                target: Target::new(&text::lossy(target)),
+                extent: start..start + bytes.len(),
+                packing: codec.map(|codec| (codec, size)),
+            });
         }
         ensure!(
             modules.values().all(|entries| entries.len() <= most),
@@ -116,10 +128,29 @@ impl<'a> Archive<'a> {
         );
         Ok(Self { targets: contents.targets, modules })
     }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.modules.keys().map(String::as_str)
+    }
+
+    /// A module's code objects. `archive` is what the index was parsed from.
+    pub fn entries<'a>(&self, key: &str, archive: &'a [u8]) -> Vec<Entry<'a>> {
+        let entry = |place: &Place| {
+            let block = Packed { bytes: &archive[place.extent.clone()], packing: place.packing };
+            Entry::new(place.target.clone(), block)
+        };
+        self.modules.get(key).into_iter().flatten().map(entry).collect()
+    }
+
+    /// Whether it has any module of the marker's binary.
+    pub fn knows(&self, marker: &Marker) -> bool {
+        let start = format!("{}#", marker.binary);
+        self.modules.range(start.clone()..).next().is_some_and(|(key, _)| key.starts_with(&start))
+    }
 }
 
-fn contents(table: &[u8]) -> Parsed<Index<'_>> {
-    let mut contents = Index::default();
+fn contents(table: &[u8]) -> Parsed<Table<'_>> {
+    let mut contents = Table::default();
     Cursor::new(table).map(|key, value| match key {
         b"gfx_arches" => {
             value.array(|id| id.text().map(|id| contents.targets.push(Target::new(&text::lossy(id)))))

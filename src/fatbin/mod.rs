@@ -1,17 +1,26 @@
 //! The containers that device code travels in. Each opens into a list of [`Entry`] values.
 
 mod bundle;
+mod concat;
 mod cuda;
+mod device_link;
+mod embedded;
 pub mod kpack;
+mod offload;
+mod ptx;
 mod sections;
 
-use anyhow::{Result, bail};
+use std::ops::Range;
+
+use anyhow::{Result, bail, ensure};
 
 use crate::device;
 use crate::gpu::Target;
 use crate::inflate::{Inflater, Packed};
 use crate::model::{Container, Runtime};
-pub use sections::{concatenated, unlinked_entries};
+pub use embedded::{Embedded, embedded};
+pub use offload::Language;
+pub use sections::{concatenated, has_openmp_images, has_sycl, offload_entries};
 
 /// More than twenty times the targets that any package has been seen to carry.
 const MOST_ENTRIES: usize = 1024;
@@ -23,6 +32,9 @@ pub struct Entry<'a> {
     /// As a bundle spells it; empty in other containers.
     pub id: &'a [u8],
     pub block: Packed<'a>,
+    /// Its place in the inflated block, if it shares that with others. [`Stored::open`] lends no
+    /// such entry.
+    pub member: Option<Range<u64>>,
     /// It is only one piece of the target's code, which a later link puts together.
     pub is_part: bool,
     /// Set if the container itself says that it is in a form that cannot be read.
@@ -31,14 +43,19 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn new(target: Target, block: Packed<'a>) -> Self {
-        Self { target, id: &[], block, is_part: false, unsupported: None }
+        Self { target, id: &[], block, member: None, is_part: false, unsupported: None }
+    }
+
+    /// For a code object that starts here and stands in no container.
+    pub fn bare(data: &'a [u8]) -> Option<Self> {
+        device::bare(data).map(|(target, object)| Self::new(target, Packed::plain(object)))
     }
 }
 
 /// Where a module's device code lies.
 #[derive(Debug, Clone)]
 pub enum Stored<'a> {
-    /// A bundle, a CUDA container or a bare code object, and whatever follows it in the file.
+    /// A bundle, a CUDA container, a bare code object or PTX, and whatever follows it in the file.
     FatBinary(&'a [u8]),
     /// The result of a CUDA device link, and the relocatable containers that went into it.
     CudaLink { linked: &'a [u8], parts: Vec<&'a [u8]> },
@@ -54,14 +71,14 @@ pub fn holds_a_fat_binary(data: &[u8]) -> bool {
     let is_there = |magic: &[u8]| {
         memchr::memmem::find_iter(data, magic).any(|start| runtime_of(&data[start..]).is_some())
     };
-    [bundle::MAGIC.as_bytes(), b"CCOB", &cuda::MAGIC].into_iter().any(is_there)
+    [bundle::MAGIC.as_bytes(), bundle::COMPRESSED_MAGIC.as_bytes(), &cuda::MAGIC].into_iter().any(is_there)
 }
 
 /// Which runtime's device code starts with these bytes, if any.
 pub fn runtime_of(data: &[u8]) -> Option<Runtime> {
     if bundle::is_plain(data) || bundle::is_compressed(data) {
         Some(Runtime::Hip)
-    } else if cuda::is_container(data) {
+    } else if cuda::is_container(data) || ptx::target(data).is_some() {
         Some(Runtime::Cuda)
     } else {
         device::runtime_of(data)
@@ -77,23 +94,34 @@ impl Stored<'_> {
                 return inflater.with(block, |plain| Ok(reader(container, &bundle::entries(plain)?.0)))?;
             }
             Self::FatBinary(data) => listed(data)?,
-            Self::CudaLink { linked, ref parts } => cuda::linked_entries(linked, parts)?,
+            Self::CudaLink { linked, ref parts } => device_link::entries(linked, parts)?,
             Self::Entries(ref entries) => {
                 (entries.clone(), entries.iter().map(|entry| entry.block.bytes.len() as u64).sum())
             }
         };
         let codec = entries.iter().find_map(|entry| entry.block.packing).map(|(codec, _)| codec);
+        let streams = concat::Streams::inflate(&entries, inflater)?;
+        let entries = entries.into_iter().map(|entry| streams.separate(entry)).collect::<Result<Vec<_>>>()?;
         Ok(reader(Container { codec, stored_size: size, ..Container::default() }, &entries))
     }
 
     /// `None` for entries that were gathered from several places.
     pub fn identity(&self) -> Option<Identity> {
         match self {
-            Self::FatBinary(data) => Some(vec![data.as_ptr().addr()]),
-            Self::CudaLink { linked, parts } => {
-                Some([linked].into_iter().chain(parts).map(|data| data.as_ptr().addr()).collect())
-            }
+            Self::FatBinary(_) | Self::CudaLink { .. } => Some(self.starts()),
             Self::Entries(_) => None,
+        }
+    }
+
+    /// The addresses in memory at which its fat binaries or entries start.
+    pub fn starts(&self) -> Vec<usize> {
+        let start = |data: &[u8]| data.as_ptr().addr();
+        match self {
+            Self::FatBinary(data) => vec![start(data)],
+            Self::CudaLink { linked, parts } => {
+                [linked].into_iter().chain(parts).map(|data| start(data)).collect()
+            }
+            Self::Entries(entries) => entries.iter().map(|entry| start(entry.block.bytes)).collect(),
         }
     }
 
@@ -114,8 +142,14 @@ fn listed(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
         bundle::entries(data)
     } else if cuda::is_container(data) {
         cuda::entries(data)
-    } else if let Some((target, object)) = device::bare(data) {
-        Ok((vec![Entry::new(target, Packed::plain(object))], object.len() as u64))
+    } else if let Some(entry) = Entry::bare(data) {
+        let length = entry.block.size();
+        Ok((vec![entry], length))
+    } else if let Some((target, extent)) = ptx::target(data).zip(ptx::extent(data)) {
+        ensure!(extent.is_whole, "the PTX is cut short: it ends in the middle of a statement");
+        // The driver reads on to a NUL, past anything that the walk did not know.
+        let text = &data[..memchr::memchr(0, data).unwrap_or(data.len())];
+        Ok((vec![Entry::new(target, Packed::plain(text))], text.len() as u64))
     } else {
         bail!(
             "the fat binary starts with \"{}\", which is no known magic",

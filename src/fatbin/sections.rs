@@ -1,13 +1,13 @@
 //! Device code that is found by the name of its section, not through a wrapper.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use super::{Entry, Stored, bundle, cuda, listed};
-use crate::gpu::Target;
-use crate::host::{Image, Role};
+use super::offload::{self, Language, Offloaded};
+use super::{Entry, Stored, bundle, listed};
+use crate::bytes;
+use crate::host::{Image, Role, Section};
 use crate::inflate::Packed;
 use crate::model::Runtime;
-use crate::{bytes, text};
 
 /// The fat binaries that follow each other in `data`, with zeros between them.
 pub fn concatenated(mut data: &[u8]) -> Vec<Stored<'_>> {
@@ -25,24 +25,23 @@ pub fn concatenated(mut data: &[u8]) -> Vec<Stored<'_>> {
     found
 }
 
-/// The device halves that an `-fgpu-rdc` object carries to the device link.
-pub fn unlinked_entries<'a>(image: &Image<'a>, runtime: Runtime) -> Result<Vec<Entry<'a>>> {
+/// The device halves that an object carries to the device link, and a linked file's OpenMP images.
+pub fn offload_entries<'a>(image: &Image<'a>, runtime: Runtime) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
-    for (section, _) in image.sections_for(Role::Bundled).filter(|_| runtime == Runtime::Hip) {
+    for (section, _) in image.sections_for(Role::Bundled).filter(|(_, own)| *own == Some(runtime)) {
         let id = &section.name[bundle::MAGIC.len()..];
-        entries.extend(bundle::entry(id).map(|entry| Entry { block: Packed::plain(section.bytes), ..entry }));
+        match runtime {
+            Runtime::OpenMp => entries.extend(bundled_for_openmp(id, section).entries()?),
+            Runtime::Hip | Runtime::Cuda => entries.extend(
+                bundle::entry(id).map(|entry| Entry { block: Packed::plain(section.bytes), ..entry }),
+            ),
+        }
     }
     for (section, _) in image.sections_for(Role::Offloading) {
-        let mut rest = section.bytes;
-        while let Some(start) = rest.iter().position(|byte| *byte != 0) {
-            rest = &rest[start..];
-            ensure!(
-                rest.starts_with(b"\x10\xff\x10\xad"),
-                ".llvm.offloading holds a record without its magic"
-            );
-            let length = offload_record(rest, runtime, &mut entries)
-                .context("a record in .llvm.offloading is cut short")?;
-            rest = &rest[length..];
+        for offloaded in offload::images(section.bytes)? {
+            if offloaded.language == Language::Of(runtime) {
+                entries.extend(offloaded.entries()?);
+            }
         }
     }
     // `ld -r` puts the device halves of several sources into one object.
@@ -50,27 +49,27 @@ pub fn unlinked_entries<'a>(image: &Image<'a>, runtime: Runtime) -> Result<Vec<E
     Ok(entries)
 }
 
-/// Reads one of the new driver's records, and gives its length.
-fn offload_record<'a>(data: &'a [u8], runtime: Runtime, entries: &mut Vec<Entry<'a>>) -> Option<usize> {
-    let record = bytes::slice(data, 0, bytes::u64_at(data, 8)?).filter(|record| record.len() >= 32)?;
-    let (count, string_size) =
-        if bytes::u32_at(record, 4)? < 2 { (1, 16) } else { (bytes::u64_at(record, 24)?, 24) };
-    let table = bytes::slice(record, bytes::u64_at(record, 16)?, count.checked_mul(40)?)?;
-    for entry in table.chunks_exact(40).take(super::MOST_ENTRIES) {
-        let field = |offset| bytes::u64_at(entry, offset);
-        let image = bytes::slice(record, field(24)?, field(32)?)?;
-        match (bytes::u16_at(entry, 2)?, runtime) {
-            (2, Runtime::Cuda) | (3 | 4, Runtime::Hip) => {}
-            _ => continue,
-        }
-        let strings = bytes::slice(record, field(8)?, field(16)?.checked_mul(string_size)?)?;
-        let string = |pair: &[u8], offset| bytes::c_string(record, bytes::u64_at(pair, offset)?);
-        let mut pairs = strings.chunks_exact(string_size as usize).take(64);
-        let architecture = string(pairs.find(|pair| string(pair, 0) == Some(b"arch"))?, 8)?;
-        match cuda::is_container(image) {
-            true => entries.extend(cuda::entries(image).ok()?.0),
-            false => entries.push(Entry::new(Target::new(&text::lossy(architecture)), Packed::plain(image))),
-        }
-    }
-    Some(record.len())
+/// Up to clang 14 the ID is such as `openmp-amdgcn-amd-amdhsa-gfx90a`, and may leave out the GPU.
+fn bundled_for_openmp<'a>(id: &'a [u8], section: &Section<'a>) -> Offloaded<'a> {
+    let triple = id.strip_prefix(b"openmp-").unwrap_or(id);
+    let gpu = ["-gfx", "-sm_"].iter().find_map(|start| memchr::memmem::find(triple, start.as_bytes()));
+    let architecture = gpu.map_or(&[][..], |dash| &triple[dash + 1..]);
+    Offloaded { language: Language::Of(Runtime::OpenMp), triple, architecture, bytes: section.bytes }
+}
+
+/// Whether it carries OpenMP images for any device, a GPU or not.
+pub fn has_openmp_images(image: &Image) -> bool {
+    image.sections_for(Role::Bundled).any(|(_, runtime)| runtime == Some(Runtime::OpenMp))
+        || has_records_of(image, Language::Of(Runtime::OpenMp))
+}
+
+/// Whether it carries SYCL device code, from clang or from Intel's compilers.
+pub fn has_sycl(image: &Image) -> bool {
+    image.has(Role::Sycl) || has_records_of(image, Language::Sycl) || image.calls("__sycl_register_lib")
+}
+
+fn has_records_of(image: &Image, language: Language) -> bool {
+    let sections = image.sections_for(Role::Offloading);
+    let mut images = sections.flat_map(|(section, _)| offload::images(section.bytes).unwrap_or_default());
+    images.any(|offloaded| offloaded.language == language)
 }

@@ -83,6 +83,8 @@ pub enum Flaw {
         /// The symbol, if it has a name.
         name: Option<String>,
     },
+    /// A linked file lists OpenMP target regions, and holds no image for them.
+    NoOffloadImage,
     /// A split binary has no kpack archive.
     NoArchive {
         /// Where one was looked for.
@@ -94,5 +96,18 @@ pub enum Flaw {
         archive: String,
         /// The module's name in the archives.
         key: String,
+    },
+    /// A kpack archive lacks all of a split binary's modules.
+    ArchiveLacksBinary {
+        /// Its path.
+        archive: String,
+        /// The binary's name in the archives.
+        binary: String,
+    },
+    /// A kpack archive lacks a module, and is tried before one that has it. Only newer runtimes go
+    /// on to that one.
+    ArchiveHidesModule {
+        /// The path of the archive that lacks it.
+        archive: String,
     },
 }

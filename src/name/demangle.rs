@@ -39,8 +39,9 @@ impl Abi {
     }
 }
 
-/// Demangles an Itanium, Microsoft or Rust name. `None` if it is not mangled, cannot be read, or
-/// would print more than 64 KiB. A suffix such as `.kd` stays on the text.
+/// Demangles an Itanium, Microsoft or Rust name, or that of an OpenMP target region. `None` if it
+/// is not mangled, cannot be read, or would print more than 64 KiB. A suffix such as `.kd` stays
+/// on the text.
 ///
 /// ```
 /// assert_eq!(fatlint::demangle("_Z4axpyfPf").as_deref(), Some("axpy(float, float*)"));
@@ -50,7 +51,8 @@ pub fn demangle(name: &str) -> Option<String> {
     let suffix = name.split_once(stem).map_or("", |(_, suffix)| suffix);
     let text = match Abi::of(stem) {
         Abi::Microsoft => microsoft(stem, Flags::empty()).or_else(|| microsoft_name_alone(stem)),
-        _ => for_comparing(stem),
+        Abi::Plain => target_region(stem),
+        Abi::Itanium | Abi::Rust => for_comparing(stem),
     }?;
     Some(if suffix.is_empty() { text } else { format!("{text} [{suffix}]") })
 }
@@ -78,6 +80,23 @@ pub fn for_comparing(stem: &str) -> Option<String> {
         }
         Abi::Plain => None,
     }
+}
+
+/// `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`, where the first two numbers stand for the source
+/// file. Further regions on the same line are counted after it.
+fn target_region(stem: &str) -> Option<String> {
+    let mut fields = stem.strip_prefix("__omp_offloading_")?.splitn(3, '_');
+    if !fields.by_ref().take(2).all(|number| u64::from_str_radix(number, 16).is_ok()) {
+        return None;
+    }
+    let (function, place) = fields.next()?.rsplit_once("_l")?;
+    let (line, earlier) = place.split_once('_').unwrap_or((place, "0"));
+    let (line, earlier) = (line.parse::<u32>().ok()?, earlier.parse::<u16>().ok()?);
+    let function = for_comparing(function).unwrap_or_else(|| function.into());
+    Some(match earlier {
+        0 => format!("{function} [omp target, line {line}]"),
+        _ => format!("{function} [omp target {}, line {line}]", u32::from(earlier) + 1),
+    })
 }
 
 fn itanium(stem: &str) -> Option<String> {

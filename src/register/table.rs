@@ -1,11 +1,14 @@
-//! The table of entries that clang's new offload driver emits in place of registration calls.
+//! The table of entries that clang emits in place of registration calls: for OpenMP always, and
+//! for HIP and CUDA with its new offload driver.
 //!
-//! In a linked image the tracer has already run the loop over it. An object file has no such
-//! loop, and LLVM 19's leaves out managed variables; both are made up for here.
+//! In a linked HIP or CUDA image the tracer has already run the loop over it. An object file has
+//! no such loop, and LLVM 19's leaves out managed variables; both are made up for here. OpenMP's
+//! loop lies in libomptarget, so its names come from here alone.
 
 use foldhash::HashSet;
 
 use super::{HostModule, Recovered, Wrapper};
+use crate::fatbin::Language;
 use crate::host::{Image, Role, Section};
 use crate::model::{Kind, Registration, Runtime};
 
@@ -20,6 +23,20 @@ struct Layout {
 
 const LLVM_19: Layout = Layout { size: 32, address: 0, name: 8, byte_count: 16, flags: 24 };
 const LLVM_20: Layout = Layout { size: 56, flags: 12, address: 16, name: 24, byte_count: 32 };
+/// An entry of LLVM 20 opens with a zero word, and then these two fields of 16 bits.
+const VERSION: u64 = 8;
+const LANGUAGE: u64 = 10;
+
+/// In HIP's and CUDA's flags, from `llvm/Frontend/Offloading/Utility.h`.
+const KIND_BITS: u64 = 7;
+const MANAGED: u64 = 1;
+const SURFACE: u64 = 2;
+const TEXTURE: u64 = 3;
+
+/// OpenMP's flags, from libomptarget's `omptarget.h`.
+const INDIRECT_FUNCTION: u64 = 0x08;
+const REQUIREMENT: u64 = 0x10;
+const INDIRECT_VTABLE: u64 = 0x20;
 
 pub fn add_entries<'a>(image: &Image<'a>, Recovered { modules, unchecked, .. }: &mut Recovered<'a>) {
     let mut all = Vec::new();
@@ -28,7 +45,11 @@ pub fn add_entries<'a>(image: &Image<'a>, Recovered { modules, unchecked, .. }: 
             unchecked.push(format!("the name of the offload entry at {address:#x} is not in the file"));
         }
     }
-    for runtime in [Runtime::Hip, Runtime::Cuda] {
+    if image.sections.is_empty() && super::calls::is_imported(image, Runtime::OpenMp) {
+        unchecked
+            .push("it registers OpenMP images, but has no section headers to find their table by".into());
+    }
+    for runtime in [Runtime::Hip, Runtime::Cuda, Runtime::OpenMp] {
         let mut listed: Vec<Registration> =
             all.iter().filter(|entry| entry.0 == runtime).map(|entry| entry.1.clone()).collect();
         if listed.is_empty() {
@@ -63,31 +84,40 @@ fn entries<'a>(
     while at + LLVM_19.size <= section.bytes.len() {
         let base = section.address.wrapping_add(at as u64);
         let field = |offset: u64, size| image.read(base.wrapping_add(offset), size).unwrap_or(0);
-        let versioned = field(0, 8) == 0 && field(8, 2) == 1;
-        if !versioned && (field(0, 8) == 0 || runtime.is_none()) {
+        let versioned = field(0, 8) == 0 && field(VERSION, 2) == 1;
+        let layout = if versioned { &LLVM_20 } else { &LLVM_19 };
+        let (flags, size) = (field(layout.flags, 4), field(layout.byte_count, 8));
+        let language = match versioned {
+            true => Language::numbered(field(LANGUAGE, 2) as u16),
+            false => runtime.map(Language::Of),
+        };
+        // The entry for `#pragma omp requires` has no address, and names nothing.
+        let is_requirement =
+            language == Some(Language::Of(Runtime::OpenMp)) && flags == REQUIREMENT && size == 0;
+        if !versioned && !is_requirement && (field(0, 8) == 0 || runtime.is_none()) {
             // Padding, which COFF linkers put between the pieces of a section.
             at += 8;
             continue;
         }
-        let layout = if versioned { &LLVM_20 } else { &LLVM_19 };
         at += layout.size;
-        let runtime = match field(10, 2) {
-            _ if !versioned => runtime,
-            2 => Some(Runtime::Cuda),
-            3 | 4 => Some(Runtime::Hip),
-            _ => None,
-        };
-        let Some(runtime) = runtime else { continue };
-        let size = field(layout.byte_count, 8);
-        let (kind, size) = match field(layout.flags, 4) & 7 {
-            _ if size == 0 => (Kind::Kernel, None),
-            1 => (Kind::Managed, Some(size)),
-            2 => (Kind::Surface, None),
-            3 => (Kind::Texture, None),
-            _ => (Kind::Variable, Some(size)),
-        };
+        let Some(Language::Of(runtime)) = language.filter(|_| !is_requirement) else { continue };
         let name = image.string(field(layout.name, 8)).ok_or(base)?;
-        let handle = field(layout.address, 8);
+        let address = field(layout.address, 8);
+        let (kind, handle, size) = match runtime {
+            _ if size == 0 => (Kind::Kernel, address, None),
+            // The device has a pointer under this name, and the host's address and size are those
+            // of what it points at. The entry itself stands in as a handle that nothing else has.
+            Runtime::OpenMp if flags & (INDIRECT_FUNCTION | INDIRECT_VTABLE) != 0 => {
+                (Kind::Variable, base, None)
+            }
+            Runtime::OpenMp => (Kind::Variable, address, Some(size)),
+            Runtime::Hip | Runtime::Cuda => match flags & KIND_BITS {
+                MANAGED => (Kind::Managed, address, Some(size)),
+                SURFACE => (Kind::Surface, address, None),
+                TEXTURE => (Kind::Texture, address, None),
+                _ => (Kind::Variable, address, Some(size)),
+            },
+        };
         let read_only = image.is_read_only(handle);
         found.push((runtime, Registration { read_only, ..Registration::new(kind, name, handle, size) }));
     }

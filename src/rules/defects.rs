@@ -5,27 +5,64 @@ use std::collections::BTreeMap;
 
 use super::observation::Observation;
 use super::view::View;
-use super::{Rule, Topic};
-use crate::gpu::{Platform, Target};
+use super::{Rule, Severity, Topic};
+use crate::gpu::{Platform, Release, Target, Vendor, release};
 use crate::model::Flaw;
 use crate::text;
 
-pub fn check(view: &View, _platform: &Platform, found: &mut Vec<Observation>) {
+/// From here on the kpack loader tries every archive that fits the GPU, not only the first.
+const TRIES_EVERY_ARCHIVE: Release = release(10, 0);
+
+pub fn check(view: &View, platform: &Platform, found: &mut Vec<Observation>) {
     let mut targets_by_flaw: BTreeMap<&Flaw, Vec<&Target>> = BTreeMap::new();
     for defect in &view.module.device.defects {
         targets_by_flaw.entry(&defect.flaw).or_default().extend(&defect.target);
     }
     for (flaw, targets) in targets_by_flaw {
-        let (rule, at_run_time, fix) = consequence(flaw);
-        let mut observation =
-            Observation::new(rule, "defect", vec![view.index], Target::sorted(targets), describe(flaw));
+        let targets = Target::sorted(targets);
+        let (rule, advice) = consequence(flaw, &gpus_in_words(&targets, platform));
+        let mut observation = Observation::new(rule, "defect", vec![view.index], targets, describe(flaw));
         observation.defect = Some(flaw.clone());
-        found.push(observation.advise(Topic::AtRunTime, at_run_time).advise(Topic::Fix, fix));
+        for (topic, text) in advice {
+            observation = observation.advise(topic, text);
+        }
+        match (flaw, platform.rocm) {
+            (Flaw::ArchiveHidesModule { .. }, Some(release)) if release >= TRIES_EVERY_ARCHIVE => {}
+            (Flaw::ArchiveHidesModule { .. }, None) => {
+                found.push(observation.with_severity(Severity::Warning))
+            }
+            _ => found.push(observation),
+        }
     }
 }
 
-/// The rule, what happens at run time, and the fix.
-fn consequence(flaw: &Flaw) -> (Rule, &'static str, &'static str) {
+/// The AMD GPUs that a flaw concerns: its own targets, or else those that were asked about.
+fn gpus_in_words(targets: &[Target], platform: &Platform) -> String {
+    let asked = platform.gpus.iter().filter(|gpu| gpu.vendor() == Vendor::Amd).map(|gpu| gpu.target());
+    let targets = if targets.is_empty() { Target::sorted(asked) } else { targets.to_vec() };
+    let mut processors: Vec<&str> = targets.iter().map(Target::processor).collect();
+    processors.dedup();
+    if processors.is_empty() { "your GPU".into() } else { text::listed(&processors, 4) }
+}
+
+const KPACK_FAILURE: &str =
+    "launches fail with \"device kernel image is invalid\" or \"invalid kernel file\"";
+
+fn consequence(flaw: &Flaw, gpus: &str) -> (Rule, Vec<(Topic, String)>) {
+    use Topic::{AtRunTime, Fix, IfInstalled, LikelyCause};
+    let said = |rule, advice: &[(Topic, &str)]| {
+        (rule, advice.iter().map(|(topic, text)| (*topic, text.to_string())).collect())
+    };
+    let lost_in_packaging = |likely_cause: &str, fix: &str, if_installed: &str| {
+        let fix = format!("no rebuild of the sources mends it; {fix}");
+        let advice = [
+            (AtRunTime, KPACK_FAILURE),
+            (LikelyCause, likely_cause),
+            (Fix, &fix),
+            (IfInstalled, if_installed),
+        ];
+        said(Rule::MissingKpack, &advice)
+    };
     match flaw {
         Flaw::Unreadable { .. }
         | Flaw::WrongTarget { .. }
@@ -37,20 +74,65 @@ fn consequence(flaw: &Flaw) -> (Rule, &'static str, &'static str) {
         | Flaw::MissingDescriptors { .. }
         | Flaw::NoCode
         | Flaw::BrokenWrapper { .. }
-        | Flaw::DanglingWrapper { .. } => (
+        | Flaw::DanglingWrapper { .. } => said(
             Rule::DamagedDeviceCode,
-            "the loader refuses it, and none of its kernels can be launched",
-            "rebuild it, and keep strip and other tools that rewrite files away from device code",
+            &[
+                (AtRunTime, "the loader refuses it, and none of its kernels can be launched"),
+                (Fix, "rebuild it, and keep strip and other tools that rewrite files away from device code"),
+            ],
         ),
-        Flaw::Bitcode | Flaw::AwaitsDeviceLink | Flaw::UndefinedFatBinary { .. } => (
+        Flaw::Bitcode | Flaw::AwaitsDeviceLink | Flaw::UndefinedFatBinary { .. } => said(
             Rule::UnlinkedDeviceCode,
-            "the file does not load, or none of these kernels can be launched",
-            "link with the GPU compiler's driver: clang -fgpu-rdc --hip-link, or nvcc -dlink",
+            &[
+                (AtRunTime, "the file does not load, or none of these kernels can be launched"),
+                (Fix, "link with the GPU compiler's driver: clang -fgpu-rdc --hip-link, or nvcc -dlink"),
+            ],
         ),
-        Flaw::NoArchive { .. } | Flaw::ArchiveLacksModule { .. } => (
+        Flaw::NoOffloadImage => said(
+            Rule::UnlinkedDeviceCode,
+            &[
+                (AtRunTime, "its target regions run on the host, or abort if offloading is mandatory"),
+                (Fix, "link with clang, and give it the -fopenmp and --offload-arch flags of the compile"),
+            ],
+        ),
+        Flaw::NoArchive { .. } => lost_in_packaging(
+            "the device package is not installed, or a copy left out the hidden folder of archives",
+            &format!(
+                "ship the archive for {gpus} with it, or name the device package on the command line too"
+            ),
+            &format!("install the device package for {gpus}, of the same version"),
+        ),
+        Flaw::ArchiveLacksBinary { .. } => lost_in_packaging(
+            "an archive of the same name, from another package or build, has overwritten it",
+            &format!(
+                "ship the archive for {gpus} that was split from this very binary, under a name of its own"
+            ),
+            &format!("reinstall the device package for {gpus}, of the same version, and remove any other"),
+        ),
+        Flaw::ArchiveLacksModule { .. } => lost_in_packaging(
+            "the archive is from another build, or its modules were numbered for each GPU apart",
+            &format!(
+                "pack the archive for {gpus} again from this very binary, with the binary's module numbers"
+            ),
+            &format!(
+                "install the device package for {gpus} of the same version, or else another release of both"
+            ),
+        ),
+        Flaw::ArchiveHidesModule { .. } => said(
             Rule::MissingKpack,
-            "launches fail with \"device kernel image is invalid\" or \"invalid kernel file\"",
-            "install the device package of the same build, or name it on the command line too",
+            &[
+                (AtRunTime, &format!("before ROCm {TRIES_EVERY_ARCHIVE}, {KPACK_FAILURE}")),
+                (
+                    Fix,
+                    &format!(
+                        "no rebuild of the sources mends it; pack every module into each archive for {gpus}"
+                    ),
+                ),
+                (
+                    IfInstalled,
+                    &format!("use ROCm {TRIES_EVERY_ARCHIVE} or later, which tries the next archive"),
+                ),
+            ],
         ),
     }
 }
@@ -87,10 +169,17 @@ pub fn describe(flaw: &Flaw) -> String {
             "the file registers names but does not define {}",
             name.as_deref().unwrap_or("its fat binary")
         ),
+        Flaw::NoOffloadImage => "the file lists OpenMP target regions but holds no image for them".into(),
         Flaw::NoArchive { searched } => format!(
             "its device code was split off, and no kpack archive for it is at {}",
             text::listed(searched, 4)
         ),
         Flaw::ArchiveLacksModule { archive, key } => format!("the kpack archive {archive} lacks {key}"),
+        Flaw::ArchiveLacksBinary { archive, binary } => {
+            format!("the kpack archive {archive} holds nothing of {binary}")
+        }
+        Flaw::ArchiveHidesModule { archive } => {
+            format!("the kpack archive {archive} lacks modules, and is tried before the one that has them")
+        }
     }
 }

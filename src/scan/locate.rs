@@ -4,12 +4,13 @@ use anyhow::Result;
 
 use super::split::Opened;
 use crate::fatbin::kpack::Marker;
-use crate::fatbin::{self, Stored};
+use crate::fatbin::{self, Embedded, Entry, Stored};
 use crate::gap::{Gap, GapKind};
+use crate::gpu::Target;
 use crate::host::{Image, Role};
 use crate::model::{Defect, Flaw, Runtime};
 use crate::register::{HostModule, Pointee};
-use crate::{input, text};
+use crate::{bytes, input, text};
 
 /// Where a module's device code lies, and what went wrong in finding it.
 pub struct Located<'a> {
@@ -18,11 +19,23 @@ pub struct Located<'a> {
     pub defects: Vec<Defect>,
     pub errors: Vec<anyhow::Error>,
     pub split: bool,
+    /// The targets whose kpack archive is there, but lacks the module.
+    pub lost: Vec<Target>,
+}
+
+/// Where the device code of a host file's modules may lie.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'s, 'a> {
+    pub image: &'s Image<'a>,
+    /// The static library that the file is a member of.
+    pub library: Option<&'a [u8]>,
+    pub archives: &'s [Opened<'a>],
+    pub embedded: &'s [Embedded<'a>],
 }
 
 impl<'a> Located<'a> {
     pub fn new(runtime: Runtime, stored: Stored<'a>) -> Self {
-        Self { runtime, stored, defects: Vec::new(), errors: Vec::new(), split: false }
+        Self { runtime, stored, defects: Vec::new(), errors: Vec::new(), split: false, lost: Vec::new() }
     }
 
     pub fn nowhere(runtime: Runtime, flaw: Flaw) -> Self {
@@ -41,13 +54,13 @@ pub fn marker(image: &Image, module: &HostModule) -> Option<Result<Marker>> {
     }
 }
 
-pub fn module<'a>(
-    image: &Image<'a>,
-    module: &HostModule,
-    library: Option<&'a [u8]>,
-    archives: &[Opened<'a>],
-) -> Located<'a> {
+pub fn module<'a>(module: &HostModule, around: Surroundings<'_, 'a>) -> Located<'a> {
+    let Surroundings { image, library, archives, .. } = around;
     let (wrapper, runtime) = (module.wrapper, module.wrapper.runtime);
+    match runtime {
+        Runtime::Hip | Runtime::Cuda => {}
+        Runtime::OpenMp => return openmp(around),
+    }
     if let (Some(marker), Some(index)) = (marker(image, module), wrapper.archive_index) {
         let opened = marker.and_then(|marker| {
             archives
@@ -97,24 +110,56 @@ fn locate_import<'a>(
             Flaw::UndefinedFatBinary { name: symbol.map(|name| text::lossy(name).into()) },
         );
     }
-    // `--emit-static-lib` puts the linked fat binary into a member of its own.
+    // `--emit-static-lib` moves the device halves into one linked fat binary, in a member of its
+    // own. Finding that takes a walk over the library's index, which only such objects pay for.
     let linked = || {
         let member = Image::open(input::member_defining(library?, symbol?)?).ok()?;
         member.sections_for(Role::FatBinaries).next().map(|(section, _)| section.bytes)
     };
-    match (linked(), fatbin::unlinked_entries(image, runtime)) {
-        (Some(data), _) => Located::new(runtime, Stored::FatBinary(data)),
-        (None, Ok(entries)) if !entries.is_empty() => Located::new(runtime, Stored::Entries(entries)),
-        (None, Ok(_)) => Located::failed(
-            runtime,
-            Gap::new(
-                GapKind::NotLinked,
-                format!("the object was compiled for the host only: it lacks {name}"),
-            )
-            .into(),
-        ),
-        (None, Err(error)) => Located::failed(runtime, error),
+    match fatbin::offload_entries(image, runtime) {
+        Ok(entries) if entries.is_empty() => match linked() {
+            Some(data) => Located::new(runtime, Stored::FatBinary(data)),
+            None => host_only(runtime, &name),
+        },
+        Ok(entries) => Located::new(runtime, Stored::Entries(entries)),
+        Err(error) => Located::failed(runtime, error),
     }
+}
+
+fn host_only<'a>(runtime: Runtime, lacking: &str) -> Located<'a> {
+    let cause = format!("the object was compiled for the host only: it lacks {lacking}");
+    Located::failed(runtime, Gap::new(GapKind::NotLinked, cause).into())
+}
+
+/// A file has one table of OpenMP entries, and an image for each GPU.
+fn openmp<'a>(around: Surroundings<'_, 'a>) -> Located<'a> {
+    let runtime = Runtime::OpenMp;
+    match openmp_images(around) {
+        Ok(images) if !images.is_empty() => Located::new(runtime, Stored::Entries(images)),
+        Ok(_) if around.image.is_linked() => Located::nowhere(runtime, Flaw::NoOffloadImage),
+        Ok(_) => host_only(runtime, "its OpenMP images"),
+        Err(error) => Located::failed(runtime, error),
+    }
+}
+
+fn openmp_images<'a>(Surroundings { image, embedded, .. }: Surroundings<'_, 'a>) -> Result<Vec<Entry<'a>>> {
+    let images = fatbin::offload_entries(image, Runtime::OpenMp)?;
+    if !images.is_empty() || !registers_openmp(image) {
+        return Ok(images);
+    }
+    // Up to clang 14 the linked images lie among the constants, with no record around them.
+    let has_regions = |code: &&Embedded| bytes::contains(code.bytes, b"__omp_offloading_");
+    Ok(embedded.iter().filter(has_regions).filter_map(|code| Entry::bare(code.bytes)).collect())
+}
+
+fn registers_openmp(image: &Image) -> bool {
+    image.calls("__tgt_register_lib")
+}
+
+/// Whether it has OpenMP images, and all are for CPUs or for other vendors' GPUs.
+pub fn offloads_elsewhere(around: Surroundings) -> bool {
+    (fatbin::has_openmp_images(around.image) || registers_openmp(around.image))
+        && openmp_images(around).is_ok_and(|images| images.is_empty())
 }
 
 /// The device code of a file in which no wrapper was found.
@@ -129,9 +174,16 @@ pub fn by_sections<'a>(image: &Image<'a>) -> Vec<Located<'a>> {
                 .filter_map(|stored| Some(Located::new(runtime?, stored))),
         );
     }
-    // An -fgpu-rdc source with device functions only registers nothing.
-    for runtime in [Runtime::Hip, Runtime::Cuda].into_iter().filter(|_| !image.is_linked()) {
-        match fatbin::unlinked_entries(image, runtime) {
+    // A source with device functions only registers nothing. Only OpenMP's records outlast a link.
+    let offloading: &[Runtime] = if !image.is_linked() {
+        &[Runtime::Hip, Runtime::Cuda, Runtime::OpenMp]
+    } else if registers_openmp(image) {
+        &[Runtime::OpenMp]
+    } else {
+        &[]
+    };
+    for &runtime in offloading {
+        match fatbin::offload_entries(image, runtime) {
             Ok(entries) if entries.is_empty() => {}
             Ok(entries) => located.push(Located::new(runtime, Stored::Entries(entries))),
             Err(error) => return vec![Located::failed(runtime, error)],

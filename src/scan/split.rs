@@ -1,26 +1,40 @@
 //! Finds a split binary's kpack archives by the runtime's search rules, on disk and among the
 //! other inputs, which count as installed together.
 
+mod lookup;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use foldhash::HashMap;
 
-use super::locate::Located;
-use crate::fatbin::Stored;
-use crate::fatbin::kpack::{Archive, Marker};
+use crate::fatbin::kpack::{Index, Marker};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::input::{self, Contents, Origin};
-use crate::model::{Defect, Flaw, Runtime};
 use crate::settings::Settings;
+pub use lookup::Opened;
 
 const PLACEHOLDER: &str = "@GFXARCH@";
 
-/// The archives that the walk came across.
-pub struct Shelf(Vec<(Origin, Contents<'static>, AtomicBool)>);
+/// The archives of one scan. Many binaries share each, and it is opened and parsed once.
+pub struct Shelf {
+    /// Those that the walk came across.
+    inputs: Vec<(Origin, Arc<Archive>)>,
+    /// By real path: the loose files among `inputs`, and those that only markers have led to.
+    on_disk: Mutex<HashMap<PathBuf, Arc<Archive>>>,
+}
+
+struct Archive {
+    contents: Result<Contents<'static>, Gap>,
+    index: OnceLock<Result<Index>>,
+    /// Some binary's search has reached it.
+    used: AtomicBool,
+}
 
 /// The archives for one marker, in the order in which the runtime tries them.
 pub struct Found<'m> {
@@ -30,67 +44,74 @@ pub struct Found<'m> {
 }
 
 struct Candidate {
+    /// As findings show it.
     path: String,
+    /// The search path that led to it.
+    pattern: String,
     /// What stood in the place of `@GFXARCH@`.
     target: Option<Target>,
-    contents: Result<Contents<'static>>,
+    archive: Arc<Archive>,
 }
 
-pub struct Opened<'a> {
-    pub marker: &'a Marker,
-    searched: &'a [String],
-    archives: Vec<(&'a Candidate, Result<Archive<'a>>)>,
+impl Archive {
+    fn new(contents: Result<Contents<'static>>) -> Arc<Self> {
+        let contents = contents.map_err(|error| Gap::new(GapKind::Unreadable, format!("{error:#}")));
+        Arc::new(Self { contents, index: OnceLock::new(), used: AtomicBool::new(false) })
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.contents.as_deref().unwrap_or_default()
+    }
+
+    fn index(&self) -> &Result<Index> {
+        self.index.get_or_init(|| Index::parse(self.contents.as_ref().map_err(Gap::clone)?))
+    }
 }
 
 impl Shelf {
     pub fn new(archives: Vec<(Origin, Contents<'static>)>) -> Self {
-        Self(
-            archives
-                .into_iter()
-                .map(|(origin, contents)| (origin, contents, AtomicBool::new(false)))
-                .collect(),
-        )
+        let (mut inputs, mut on_disk) = (Vec::new(), HashMap::default());
+        for (origin, contents) in archives {
+            let mut archive = Archive::new(Ok(contents));
+            if let Some(path) = &origin.on_disk {
+                archive = Arc::clone(on_disk.entry(real(path)).or_insert(archive));
+            }
+            inputs.push((origin, archive));
+        }
+        Self { inputs, on_disk: Mutex::new(on_disk) }
     }
 
     pub fn unused(self) -> Vec<(Origin, Contents<'static>)> {
-        self.0
-            .into_iter()
-            .filter(|(.., used)| !used.load(Relaxed))
-            .map(|(origin, contents, _)| (origin, contents))
-            .collect()
+        let unused = self.inputs.into_iter().filter(|(_, archive)| !archive.used.load(Relaxed));
+        unused.filter_map(|(origin, archive)| Some((origin, archive.contents.clone().ok()?))).collect()
     }
 
     pub fn locate<'m>(&self, marker: &'m Marker, binary: &Origin, settings: &Settings) -> Found<'m> {
         let overridden = !settings.kpack_path.is_empty();
         let given = if overridden { &settings.kpack_path } else { &settings.kpack_path_prefix };
         let mut searched: Vec<String> = given.iter().map(|path| path.display().to_string()).collect();
-        let mut candidates: Vec<Candidate> =
-            given.iter().filter(|path| path.is_file()).map(|path| self.on_disk(path, None)).collect();
+        let mut candidates: Vec<Candidate> = (given.iter().zip(&searched))
+            .filter(|(path, _)| path.is_file())
+            .map(|(path, pattern)| self.on_disk(path, pattern, None))
+            .collect();
         for pattern in marker.search_paths.iter().filter(|_| !overridden) {
             let pattern = pattern.replace('\\', "/");
-            let real = binary.on_disk.as_ref().and_then(|path| fs::canonicalize(path).ok());
-            let beside = real.as_deref().and_then(Path::parent).map(|folder| expand(&folder.join(&pattern)));
-            candidates.extend(beside.into_iter().flatten().map(|(path, target)| self.on_disk(&path, target)));
+            if let Some(folder) = binary.on_disk.as_deref().map(real).as_deref().and_then(Path::parent) {
+                let beside = expand(&folder.join(&pattern)).into_iter();
+                candidates.extend(beside.map(|(path, target)| self.on_disk(&path, &pattern, target)));
+            }
             candidates.extend(self.among_inputs(&pattern, binary));
             searched.push(pattern);
         }
+        candidates.iter().for_each(|candidate| candidate.archive.used.store(true, Relaxed));
         Found { marker, searched, candidates }
     }
 
-    fn on_disk(&self, path: &Path, target: Option<Target>) -> Candidate {
-        let real = fs::canonicalize(path).ok();
-        let same_name = self
-            .0
-            .iter()
-            .filter(|(origin, ..)| origin.on_disk.as_deref().and_then(Path::file_name) == path.file_name());
-        for (origin, _, used) in same_name {
-            used.fetch_or(
-                origin.on_disk.as_ref().and_then(|path| fs::canonicalize(path).ok()) == real,
-                Relaxed,
-            );
-        }
+    fn on_disk(&self, path: &Path, pattern: &str, target: Option<Target>) -> Candidate {
+        let mut known = self.on_disk.lock().unwrap_or_else(PoisonError::into_inner);
+        let archive = known.entry(real(path)).or_insert_with(|| Archive::new(input::map_file(path)));
         let name = path.file_name().unwrap_or_default().to_string_lossy().into();
-        Candidate { path: name, target, contents: input::map_file(path) }
+        Candidate { path: name, pattern: pattern.into(), target, archive: Arc::clone(archive) }
     }
 
     /// The binary's own package comes first.
@@ -102,7 +123,7 @@ impl Shelf {
         let elsewhere = |origin: &Origin| {
             origin.input != binary.input || origin.on_disk.is_none() || binary.on_disk.is_none()
         };
-        for (origin, contents, used) in self.0.iter().filter(|(origin, ..)| elsewhere(origin)) {
+        for (origin, archive) in self.inputs.iter().filter(|(origin, _)| elsewhere(origin)) {
             // Where a file that was named on its own is installed is not known, so ends are compared.
             let parts = origin.installed.split('/').count().min(wanted.split('/').count());
             let end = |path: &str| path.rsplitn(parts + 1, '/').take(parts).collect::<Vec<&str>>().join("/");
@@ -111,16 +132,19 @@ impl Shelf {
                 false => fits(&wanted, &origin.installed),
             };
             if let Some(target) = target {
-                used.store(true, Relaxed);
-                found.push((
-                    origin.input != binary.input,
-                    Candidate { path: origin.path.clone(), target, contents: Ok(contents.clone()) },
-                ));
+                let (path, archive) = (origin.path.clone(), Arc::clone(archive));
+                let is_foreign = origin.input != binary.input;
+                found.push((is_foreign, Candidate { path, pattern: pattern.into(), target, archive }));
             }
         }
-        found.sort_by_key(|(foreign, _)| *foreign);
+        found.sort_by_key(|(is_foreign, _)| *is_foreign);
         found.into_iter().map(|(_, candidate)| candidate).collect()
     }
+}
+
+/// With its links followed, where that can be done.
+fn real(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
 /// `folder/path` without `.` and `..`. Steps above the top are dropped.
@@ -164,59 +188,4 @@ fn expand(pattern: &Path) -> Vec<(PathBuf, Option<Target>)> {
     found.retain(|(path, _)| path.is_file());
     found.sort();
     found
-}
-
-impl Found<'_> {
-    pub fn open(&self) -> Opened<'_> {
-        let archives = self.candidates.iter().map(|candidate| {
-            let contents = candidate
-                .contents
-                .as_ref()
-                .map_err(|error| anyhow!(Gap::new(GapKind::Unreadable, format!("{error:#}"))));
-            (candidate, contents.and_then(|contents| Archive::parse(contents)))
-        });
-        Opened { marker: self.marker, searched: &self.searched, archives: archives.collect() }
-    }
-}
-
-impl<'a> Opened<'a> {
-    /// For each target the first archive that lists it decides, whether it has the module or not.
-    pub fn module(&self, index: u32) -> Located<'a> {
-        let key = self.marker.key(index);
-        let (mut entries, mut defects, mut errors, mut decided) =
-            (Vec::new(), Vec::new(), Vec::new(), foldhash::HashSet::default());
-        for (candidate, archive) in &self.archives {
-            let archive = match archive {
-                Ok(archive) => archive,
-                Err(error) => {
-                    let text = format!("the kpack archive {} cannot be read: {error:#}", candidate.path);
-                    errors.push(if error.is::<Gap>() {
-                        anyhow!(Gap::new(GapKind::Unreadable, text))
-                    } else {
-                        anyhow!(text)
-                    });
-                    continue;
-                }
-            };
-            let is_opened_for = |target: &&Target| {
-                candidate.target.as_ref().is_none_or(|named| named.processor() == target.processor())
-            };
-            for target in archive.targets.iter().filter(is_opened_for) {
-                if !decided.insert(target) {
-                    continue;
-                }
-                match archive.modules.get(&key).into_iter().flatten().find(|entry| entry.target == *target) {
-                    Some(entry) => entries.push(entry.clone()),
-                    None => defects.push(Defect::new(
-                        Some(target),
-                        Flaw::ArchiveLacksModule { archive: candidate.path.clone(), key: key.clone() },
-                    )),
-                }
-            }
-        }
-        if decided.is_empty() && errors.is_empty() {
-            return Located::nowhere(Runtime::Hip, Flaw::NoArchive { searched: self.searched.to_vec() });
-        }
-        Located { defects, errors, ..Located::new(Runtime::Hip, Stored::Entries(entries)) }
-    }
 }

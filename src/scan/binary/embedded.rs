@@ -1,0 +1,55 @@
+//! Makes modules of the device code that lies in a host file's data.
+
+use foldhash::HashSet;
+
+use super::FileReader;
+use super::read_ahead::ReadAhead;
+use crate::fatbin::{Embedded, Stored};
+use crate::host::Image;
+use crate::model::{DeviceCode, Flaw, Form, Loading};
+use crate::register::{Wrapper, Wrappers};
+use crate::scan::Scanned;
+use crate::scan::locate::Located;
+
+impl<'a> FileReader<'_, 'a> {
+    /// Adds what no module has claimed yet, and gives the number of new modules.
+    pub(super) fn add_embedded(&self, found: Vec<Embedded<'a>>, scanned: &mut Scanned<'_, 'a>) -> usize {
+        if found.is_empty() {
+            return 0;
+        }
+        let claimed: HashSet<usize> = scanned.stored.iter().flat_map(Stored::starts).collect();
+        let unclaimed = found.into_iter().filter(|code| !claimed.contains(&code.bytes.as_ptr().addr()));
+        let located = unclaimed.map(|code| Located::new(code.runtime, code.stored)).collect();
+        // The program may well link or compile it before it loads it, as it may a file's code.
+        let mut modules =
+            self.read_modules(located, Form::DeviceOnly, Loading::OnRequest, ReadAhead::default());
+        modules.retain(|(module, _)| !is_a_near_miss(&module.device));
+        let count = modules.len();
+        scanned.append(modules);
+        count
+    }
+}
+
+/// Its headers held, but nothing behind them is code.
+fn is_a_near_miss(device: &DeviceCode) -> bool {
+    let unreadable = device.defects.iter().filter(|defect| matches!(defect.flaw, Flaw::Unreadable { .. }));
+    unreadable.count() >= device.objects.len() && device.gaps.is_empty()
+}
+
+/// The wrappers that point at embedded code. A file that has its runtime linked in and its
+/// sections renamed gives no other sign that it registers anything.
+pub fn wrappers_of(found: &[Embedded], image: &mut Image) -> Wrappers {
+    if found.is_empty() {
+        return Wrappers::default();
+    }
+    // Without sections to go by, wrappers are searched for by their magic.
+    let sections = std::mem::take(&mut image.sections);
+    let starts: HashSet<usize> = found.iter().map(|code| code.bytes.as_ptr().addr()).collect();
+    let mut wrappers = Wrappers::find(image);
+    image.sections = sections;
+    let code_of = |wrapper: &Wrapper| image.stored(wrapper.pointee.address()?);
+    wrappers
+        .sound
+        .retain(|wrapper| code_of(wrapper).is_some_and(|code| starts.contains(&code.as_ptr().addr())));
+    wrappers
+}
