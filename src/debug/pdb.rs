@@ -1,6 +1,5 @@
 //! Symbols and type sizes from a PDB.
 
-use std::borrow::Cow;
 use std::io::Cursor;
 
 use anyhow::{Result, ensure};
@@ -8,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 use object::CodeView;
 use pdb2::{FallibleIterator, PDB, SymbolData, TypeData};
 
-use super::{Request, Sizes, leading_name};
+use super::parameters::{Request, Sizes, is_private, leading_name};
+use super::symbols::{Handles, HostSymbol};
 use crate::host::Image;
 use crate::{bytes, name};
 
@@ -33,12 +33,7 @@ impl<'d> Database<'d> {
     }
 
     /// Public symbols are the only ones that keep their decorated names.
-    pub fn symbols(
-        &mut self,
-        image: &Image,
-        wanted: impl Fn(u64) -> bool,
-        found: &mut Vec<(u64, Cow<[u8]>)>,
-    ) -> Result<()> {
+    pub fn symbols(&mut self, image: &Image, handles: &Handles, found: &mut Vec<HostSymbol>) -> Result<()> {
         const PUBLIC: u16 = 0x110e;
         let table = self.0.global_symbols()?;
         let mut symbols = table.iter();
@@ -49,9 +44,9 @@ impl<'d> Database<'d> {
                     .checked_sub(1)
                     .and_then(|index| image.sections.get(index))
                 && let address = section.address.wrapping_add(public.offset.offset.into())
-                && wanted(address)
+                && handles.contains(address)
             {
-                found.push((address, public.name.as_bytes().to_vec().into()));
+                found.push(HostSymbol { address, name: public.name.as_bytes().to_vec().into(), size: None });
             }
         }
         Ok(())
@@ -60,8 +55,11 @@ impl<'d> Database<'d> {
     /// A PDB pools the types of all units, so a name with two sizes is ambiguous for every one.
     pub fn sizes(&mut self, requests: &[Request]) -> Result<Vec<Sizes>> {
         const CLASS_STRUCTURE_UNION: [u16; 6] = [0x1504, 0x1505, 0x1506, 0x1608, 0x1609, 0x160a];
-        let leading: HashSet<&[u8]> =
-            requests.iter().map(|request| leading_name(request.key.as_bytes())).collect();
+        let leading: HashSet<&[u8]> = requests
+            .iter()
+            .filter_map(|request| request.sought.key())
+            .map(|key| leading_name(key.as_bytes()))
+            .collect();
         let mut found: HashMap<String, Sizes> = HashMap::default();
         let information = self.0.type_information()?;
         let mut types = information.iter();
@@ -81,13 +79,14 @@ impl<'d> Database<'d> {
                 .then(|| name::type_key(&name.to_string()))
                 .flatten()
             {
-                found.entry(key).or_default().merge(Sizes::One(size));
+                let known = found.entry(key).or_default();
+                *known = known.merged(Sizes::One(size));
             }
         }
         let has_one_unit =
             self.0.debug_information()?.modules()?.filter(|module| Ok(is_own_object(module))).count()? == 1;
         let size = |request: &Request| {
-            found.get(&request.key).filter(|_| has_one_unit || !request.is_private()).copied()
+            found.get(request.sought.key().filter(|key| has_one_unit || !is_private(key))?).copied()
         };
         Ok(requests.iter().map(|request| size(request).unwrap_or_default()).collect())
     }

@@ -25,6 +25,8 @@ pub struct Registration<'a> {
     /// The host address that stands for the kernel or variable.
     pub handle: u64,
     pub size: Option<u64>,
+    /// The size of the host's own symbol, where that is known and is not the registered one.
+    pub host_size: Option<u64>,
     /// The handle lies in memory that the host cannot write.
     pub read_only: bool,
     /// The host never uses it and said so to the device linker, which may then drop it.
@@ -43,6 +45,7 @@ impl<'a> Registration<'a> {
             name,
             handle,
             size,
+            host_size: None,
             read_only: false,
             unreferenced: false,
             unit: 0,
@@ -86,4 +89,6 @@ pub struct HostParameter {
     pub index: usize,
     pub type_name: String,
     pub size: u64,
+    /// The type may be larger than `size`.
+    pub is_lower_bound: bool,
 }

@@ -25,6 +25,6 @@ pub use mangled::{
     without_lambda_numbers,
 };
 pub use neutral::{Entity, type_key};
-pub use parameters::Parameters;
+pub use parameters::{Closure, Parameters};
 pub use pattern::{Likeness, Pattern};
 pub use shorten::{shorten, shorten_around, shorten_front};

@@ -3,7 +3,7 @@
 use super::observation::{Observation, Wording};
 use super::view::{Set, View};
 use super::{Rule, Symbol, Topic};
-use crate::model::{Argument, HostParameters, LayoutId, Registration};
+use crate::model::{Argument, HostParameter, HostParameters, LayoutId, Registration};
 use crate::name::{self, Parameters};
 use crate::text;
 
@@ -48,7 +48,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
     {
         return;
     }
-    let readable = (0..objects.len()).filter(|index| objects[*index].format.is_some()).collect();
+    let readable = (0..objects.len()).filter(|index| objects[*index].has_names()).collect();
     let table = view.tabulate(&readable, |object| {
         object.kernels.iter().filter_map(|kernel| Some((kernel.name, kernel.layout?)))
     });
@@ -77,6 +77,11 @@ fn is_uniform(view: &View) -> bool {
     })
 }
 
+/// An empty class may take no room on the device.
+fn fits(parameter: &HostParameter, size: u64) -> bool {
+    size == parameter.size || size == 0 || (parameter.is_lower_bound && size > parameter.size)
+}
+
 fn against_host(view: &View, host: &HostParameters, layouts: &[(LayoutId, Set)]) -> Option<(Set, String)> {
     let (mut affected, mut detail) = (Set::default(), None);
     for (layout, set) in layouts {
@@ -87,14 +92,14 @@ fn against_host(view: &View, host: &HostParameters, layouts: &[(LayoutId, Set)])
             .iter()
             .filter(|_| arguments.len() == host.count)
             .map(|one| (one, u64::from(arguments[one.index].size)));
-        if let Some((parameter, size)) = sized.find(|(parameter, size)| parameter.size != *size && *size != 0)
-        {
+        if let Some((parameter, size)) = sized.find(|(parameter, size)| !fits(parameter, *size)) {
             affected = affected.or(set);
             detail.get_or_insert_with(|| {
                 let (position, name) = (parameter.index + 1, name::shorten(&parameter.type_name, 48));
                 let (host, targets) =
                     (text::counted(parameter.size as usize, "byte"), text::listed(&view.targets(set), 4));
-                format!("parameter {position} ({name}) is {host} on the host and {size} on {targets}")
+                let bound = if parameter.is_lower_bound { "at least " } else { "" };
+                format!("parameter {position} ({name}) is {bound}{host} on the host and {size} on {targets}")
             });
         }
     }

@@ -1,11 +1,11 @@
 //! `handle-mismatch`.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::Rule;
 use super::observation::{self, Observation, Wording};
-use crate::model::{Binary, HostSymbols, Module, Registration};
+use crate::model::{Binary, HostSymbols, Module, NameId, Registration};
 use crate::name::{self, Verdict};
 use crate::text;
 
@@ -38,6 +38,8 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     let mut suspects: Vec<_> =
         suspects.into_par_iter().filter(|(.., registration)| is_another_entity(registration)).collect();
     if !suspects.is_empty() {
+        let known = DeviceNames::of(binary);
+        suspects.retain(|(.., registration)| known.has_host_symbol_of(registration));
         let symbols = found.iter().filter_map(|observation| observation.symbol.as_ref());
         let reported: HashSet<(usize, &[u8])> =
             symbols.map(|symbol| (symbol.module, symbol.name.as_bytes())).collect();
@@ -47,6 +49,42 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
         let symbol = observation::symbol(index, registration, module.device.targets().into());
         Observation::of_name(&WORDING, module.runtime, symbol).explained(LIKELY_CAUSE, FIX)
     }));
+}
+
+/// The names that the device code has. A host symbol that is none of them may just have been renamed,
+/// as vendors do to the symbols of static libraries.
+struct DeviceNames<'b> {
+    exact: HashSet<&'b [u8]>,
+    by_family: HashMap<String, Vec<&'b [u8]>>,
+}
+
+impl<'b> DeviceNames<'b> {
+    /// Comparing demangles both names, and a template can have thousands of instances.
+    const MOST_COMPARED: usize = 64;
+
+    fn of(binary: &'b Binary) -> Self {
+        let mut known = Self { exact: HashSet::default(), by_family: HashMap::default() };
+        for names in binary.modules.iter().map(|module| &module.device.names) {
+            for name in (0..names.count()).map(|id| names.get(id as NameId)) {
+                if known.exact.insert(name) {
+                    known.by_family.entry(name::family(&text::lossy(name))).or_default().push(name);
+                }
+            }
+        }
+        known
+    }
+
+    fn has_host_symbol_of(&self, registration: &Registration) -> bool {
+        let HostSymbols::Others(symbols) = &registration.host_symbols else { return false };
+        symbols.iter().any(|symbol| self.exact.contains(&**symbol) || self.has_entity(&text::lossy(symbol)))
+    }
+
+    fn has_entity(&self, symbol: &str) -> bool {
+        let relatives = self.by_family.get(&name::family(symbol)).into_iter().flatten();
+        relatives
+            .take(Self::MOST_COMPARED)
+            .any(|name| name::compare(symbol, &text::lossy(name)) == Verdict::Same)
+    }
 }
 
 fn is_another_entity(registration: &Registration) -> bool {

@@ -41,6 +41,8 @@ const SHARED_HANDLE: [&str; 2] = [
     "give them distinct names, or link without identical code folding",
 ];
 
+const PROFILING_PREFIX: &[u8] = b"__llvm_profile_";
+
 pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     // The runtime's table of handles spans modules; its tables of names do not.
     let mut by_handle: HashMap<u64, &Registration> = HashMap::default();
@@ -48,8 +50,7 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
         let mut by_name: HashMap<&[u8], &Registration> =
             HashMap::with_capacity_and_hasher(module.registrations.len(), Default::default());
         let (mut reported, mut targets) = (HashSet::default(), None);
-        // Variables without a size share their addresses with whatever follows.
-        for registration in module.registrations.iter().filter(|registration| registration.size != Some(0)) {
+        for registration in module.registrations.iter().filter(|registration| must_be_unique(registration)) {
             let namesake = *by_name.entry(registration.name).or_insert(registration);
             let owner = *by_handle.entry(registration.handle).or_insert(registration);
             let identity = |one: &Registration| name::identity(&text::lossy(one.name));
@@ -88,10 +89,29 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     }
 }
 
+/// Variables without a size share their addresses with whatever follows. Clang's profiling registers
+/// its own variables once for each source, each time with a new handle.
+fn must_be_unique(registration: &Registration) -> bool {
+    registration.size != Some(0) && !registration.name.starts_with(PROFILING_PREFIX)
+}
+
 fn handle(registration: &Registration) -> String {
     let own_name = registration.host_symbol().filter(|symbol| *symbol != registration.name);
     own_name.map_or_else(
         || format!("at {:#x}", registration.handle),
         |symbol| name::shorten(&name::readable(&text::lossy(symbol)), 72),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Kind;
+
+    #[test]
+    fn the_profilers_variables_may_have_many_handles() {
+        let variable = |name: &'static str| Registration::new(Kind::Variable, name.as_bytes(), 8, Some(8));
+        assert!(!must_be_unique(&variable("__llvm_profile_raw_version")));
+        assert!(must_be_unique(&variable("profile_raw_version")));
+    }
 }

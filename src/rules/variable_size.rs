@@ -40,9 +40,10 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             Kind::Managed => view.module.device.names.find(&[registration.name, MANAGED_DATA].concat()),
             _ => *id,
         };
-        let Some((host, data)) = registration.size.zip(data) else { continue };
-        let wrong: Vec<&(u64, Set)> = sizes[data as usize].iter().filter(|(size, _)| *size != host).collect();
-        if !wrong.is_empty() {
+        let on_device = data.map_or(&[][..], |data| &sizes[data as usize]);
+        let mut on_host = registration.host_size.into_iter().chain(registration.size);
+        if let Some(host) = on_host.find(|host| on_device.iter().any(|(size, _)| size != host)) {
+            let wrong: Vec<&(u64, Set)> = on_device.iter().filter(|(size, _)| *size != host).collect();
             let each: Vec<String> = wrong
                 .iter()
                 .map(|(size, set)| format!("{size} on {}", text::listed(&view.targets(set), 4)))

@@ -2,6 +2,7 @@
 
 mod binary;
 mod device_code;
+mod kept;
 mod linked;
 mod locate;
 mod scanned;
@@ -10,7 +11,7 @@ mod split;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
@@ -21,8 +22,9 @@ use crate::gap::Gap;
 use crate::inflate::Inflater;
 use crate::input::{self, Contents, Format, Origin, Visitor, Walked};
 use crate::linkage;
-use crate::settings::Settings;
+use crate::settings::{Detail, Settings};
 use binary::{FileReader, Outcome};
+use kept::{Keeper, Kept};
 pub use linked::LinkedFiles;
 pub use scanned::Scanned;
 
@@ -60,7 +62,11 @@ pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) 
     rayon::spawn(crate::machine::x86::prepare);
     let scanner = Scanner {
         settings,
-        debug_files: debug::Shelf::default(),
+        keeper: Keeper::default(),
+        debug_files: Pile::default(),
+        shelf: OnceLock::new(),
+        empty_shelf: debug::Shelf::default(),
+        awaiting_debug_files: Pile::default(),
         side_files: Pile::default(),
         inflater: Inflater::new(&settings.limits),
         each: &each,
@@ -74,6 +80,7 @@ pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) 
         Input::Paths(paths) => input::walk_paths(paths, settings, &scanner),
         Input::Bytes { name, bytes } => input::walk_bytes(name, bytes, settings, &scanner),
     };
+    scanner.join_debug_files();
     scanner.join_split_halves();
     let mut failures = scanner.failures.take();
     failures.sort_by(|one, other| (&one.0.path, &one.1).cmp(&(&other.0.path, &other.1)));
@@ -127,14 +134,19 @@ impl<T> Pile<T> {
 
 struct Scanner<'s, T> {
     settings: &'s Settings,
-    debug_files: debug::Shelf,
+    keeper: Keeper,
+    debug_files: Pile<debug::Shelved>,
+    /// Filled when the walk is over, so that no answer depends on the order of the files.
+    shelf: OnceLock<debug::Shelf>,
+    empty_shelf: debug::Shelf,
     side_files: Pile<Origin>,
     inflater: Inflater,
     each: &'s (dyn Fn(&Scanned) -> T + Sync),
     results: Pile<(Origin, T)>,
     failures: Pile<(Origin, Gap)>,
     without_gpu_code: Pile<Origin>,
-    /// These two wait for the end of the walk, since their other halves may be in any input.
+    /// These wait for the end of the walk, since their other halves may be in any input.
+    awaiting_debug_files: Pile<(Origin, Kept)>,
     split_binaries: Pile<(Origin, Contents<'static>, Vec<Marker>)>,
     archives: Pile<(Origin, Contents<'static>)>,
 }
@@ -145,19 +157,13 @@ impl<T: Send> Visitor for Scanner<'_, T> {
             let reading = self.reading(origin, contents);
             match format {
                 Format::Kpack => self.archives.push((origin.clone(), contents.keep()?)),
-                Format::Pdb => {}
+                Format::Pdb => self.shelve(origin, contents, None)?,
                 Format::Device => self.deliver(reading.device_code()),
-                _ => match if format == Format::Bitcode {
-                    reading.host_bitcode().map(|()| Outcome::NoGpuCode)
-                } else {
-                    reading.host(library, None)
-                }? {
-                    Outcome::Read(scanned) => self.deliver(*scanned),
-                    Outcome::Split(markers) => {
-                        self.split_binaries.push((origin.clone(), contents.keep()?, markers))
-                    }
-                    Outcome::NoGpuCode => self.without_gpu_code.push(origin.clone()),
-                },
+                Format::Bitcode => {
+                    reading.host_bitcode()?;
+                    self.without_gpu_code.push(origin.clone());
+                }
+                _ => self.meet_host_file(origin, contents, library)?,
             }
             Ok(())
         });
@@ -176,6 +182,8 @@ impl<T: Send> Visitor for Scanner<'_, T> {
         self.without_gpu_code.retain(is_outside);
         self.side_files.retain(is_outside);
         self.split_binaries.retain(|(origin, ..)| is_outside(origin));
+        self.debug_files.retain(|file| is_outside(&file.origin));
+        self.awaiting_debug_files.retain(|(origin, _)| is_outside(origin));
         self.archives.retain(|(origin, _)| is_outside(origin));
     }
 
@@ -190,9 +198,43 @@ impl<T: Send> Scanner<'_, T> {
             origin,
             file,
             settings: self.settings,
-            debug_files: &self.debug_files,
+            debug_files: self.shelf.get().unwrap_or(&self.empty_shelf),
             inflater: &self.inflater,
         }
+    }
+
+    fn meet_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&[u8]>) -> Result<()> {
+        let wants_debug_files = self.settings.detail > Detail::Names && library.is_none();
+        match wants_debug_files.then(|| debug::part_played(origin, contents)) {
+            Some(debug::Part::MayNeedDebugFile) => {
+                self.awaiting_debug_files.push((origin.clone(), self.keeper.hold(contents)?));
+                return Ok(());
+            }
+            Some(debug::Part::DebugFile { build_id }) => self.shelve(origin, contents, build_id)?,
+            Some(debug::Part::Neither) | None => {}
+        }
+        self.read_host_file(origin, contents, library)
+    }
+
+    fn read_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&[u8]>) -> Result<()> {
+        match self.reading(origin, contents).host(library, None)? {
+            Outcome::Read(scanned) => self.deliver(*scanned),
+            Outcome::Split(markers) => self.split_binaries.push((origin.clone(), contents.keep()?, markers)),
+            Outcome::NoGpuCode => self.without_gpu_code.push(origin.clone()),
+        }
+        Ok(())
+    }
+
+    fn shelve(&self, origin: &Origin, contents: &Contents, build_id: Option<Vec<u8>>) -> Result<()> {
+        if self.settings.detail > Detail::Names {
+            let kept = self.keeper.keep(origin, contents)?;
+            self.debug_files.push(debug::Shelved {
+                origin: origin.clone(),
+                build_id,
+                open: Box::new(move || kept.open()),
+            });
+        }
+        Ok(())
     }
 
     fn deliver(&self, mut scanned: Scanned) {
@@ -207,6 +249,13 @@ impl<T: Send> Scanner<'_, T> {
         if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("internal error: reading it panicked"))) {
             self.failure(origin, error);
         }
+    }
+
+    fn join_debug_files(&self) {
+        self.shelf.get_or_init(|| debug::Shelf::new(self.debug_files.take()));
+        self.awaiting_debug_files.take().into_par_iter().with_max_len(1).for_each(|(origin, kept)| {
+            self.guarded(&origin, || self.read_host_file(&origin, &kept.open()?, None));
+        });
     }
 
     fn join_split_halves(&self) {

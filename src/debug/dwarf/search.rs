@@ -3,15 +3,37 @@
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use gimli::constants as dw;
-use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitHeader, UnitOffset};
+use gimli::{AttributeValue, UnitOffset};
 
-use super::Sizes;
+use super::sources::is_source_file;
+use super::units::Described;
+use super::{Dwarf, Slice, Unit};
+use crate::debug::parameters::{Sizes, leading_name};
 use crate::{name, text};
 
-pub type Slice<'d> = EndianSlice<'d, LittleEndian>;
-pub type Dwarf<'d> = gimli::Dwarf<Slice<'d>>;
-type Unit<'d> = gimli::Unit<Slice<'d>>;
-pub type Found = HashMap<String, Sizes>;
+#[derive(Default)]
+pub struct Found {
+    pub defined: HashMap<String, Definition>,
+    pub declared: HashSet<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Definition {
+    pub sizes: Sizes,
+    pub is_in_header: bool,
+}
+
+impl Found {
+    pub fn absorb(&mut self, other: &Self) {
+        self.declared.extend(other.declared.iter().cloned());
+        other.defined.iter().for_each(|(key, definition)| self.define(key.clone(), *definition));
+    }
+
+    fn define(&mut self, key: String, definition: Definition) {
+        let known = self.defined.entry(key).or_insert(definition);
+        known.sizes = known.sizes.merged(definition.sizes);
+    }
+}
 
 const DEEPEST_SCOPE: usize = 64;
 
@@ -38,16 +60,17 @@ fn identifiers(key: &str) -> impl Iterator<Item = &[u8]> {
         };
         character == ':' && depth == 0
     };
-    key.split(divides).map(|part| super::leading_name(part.as_bytes()))
+    key.split(divides).map(|part| leading_name(part.as_bytes()))
 }
 
 /// Only the namespaces and classes that lie on the way to a wanted type are entered.
-pub fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &SoughtTypes) -> Result<Found> {
-    let unit = dwarf.unit(header)?;
+pub fn search(described: &Described, wanted: &SoughtTypes) -> Result<Found> {
+    let (dwarf, unit) = (described.dwarf, described.parse()?);
+    let located = std::cell::LazyCell::new(|| described.located());
     let skipper = Skipper::new(&unit);
     let (mut found, mut scopes) = (Found::default(), Vec::<&[u8]>::new());
     let mut entries = unit.entries_raw(None)?;
-    while !entries.is_empty() && found.len() < wanted.keys.len() {
+    while !entries.is_empty() && found.defined.len() < wanted.keys.len() {
         let Some(abbreviation) = entries.read_abbreviation()? else {
             scopes.pop();
             continue;
@@ -57,24 +80,31 @@ pub fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &SoughtTypes) ->
             tag,
             dw::DW_TAG_namespace | dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type
         );
-        let mut described = Described::default();
+        let mut attributes = Attributes::default();
         if is_scope || matches!(tag, dw::DW_TAG_typedef | dw::DW_TAG_enumeration_type | dw::DW_TAG_base_type)
         {
-            described = Described::read(&mut entries, abbreviation)?;
+            attributes = Attributes::read(&mut entries, abbreviation)?;
         } else {
             entries.skip_attributes(abbreviation.attributes())?;
         }
-        let name = match described.name {
+        let name = match attributes.name {
             Some(name) => dwarf.attr_string(&unit, name).ok().map(|name| name.slice()),
             None => (tag == dw::DW_TAG_namespace).then_some(name::ANONYMOUS.as_bytes()),
         };
-        let name = name.filter(|name| wanted.identifiers.contains(super::leading_name(name)));
+        let name = name.filter(|name| wanted.identifiers.contains(leading_name(name)));
         if let Some(name) = name
-            && let Some(size) = described.size.or_else(|| unnamed_class_size(&unit, described.alias_of?))
+            && tag != dw::DW_TAG_namespace
             && let Some(key) = name::type_key(&text::lossy(&[&scopes[..], &[name]].concat().join(&b"::"[..])))
             && wanted.keys.contains(key.as_str())
         {
-            found.entry(key).or_default().merge(Sizes::One(size));
+            if let Some(size) = attributes.size.or_else(|| unnamed_class_size(&unit, attributes.alias_of?)) {
+                let file =
+                    located.as_ref().and_then(|(dwarf, unit)| file_name(dwarf, unit, attributes.file?));
+                let is_in_header = file.is_some_and(|file| !is_source_file(file));
+                found.define(key, Definition { sizes: Sizes::One(size), is_in_header });
+            } else {
+                found.declared.insert(key);
+            }
         }
         let is_root = matches!(tag, dw::DW_TAG_compile_unit | dw::DW_TAG_type_unit | dw::DW_TAG_partial_unit);
         match name.filter(|_| is_scope && scopes.len() < DEEPEST_SCOPE) {
@@ -91,29 +121,41 @@ pub fn search(dwarf: &Dwarf, header: UnitHeader<Slice>, wanted: &SoughtTypes) ->
 }
 
 #[derive(Default)]
-struct Described<'d> {
+struct Attributes<'d> {
     name: Option<AttributeValue<Slice<'d>>>,
     size: Option<u64>,
+    /// The number of the file that declares it.
+    file: Option<u64>,
     alias_of: Option<AttributeValue<Slice<'d>>>,
 }
 
-impl<'d> Described<'d> {
+impl<'d> Attributes<'d> {
     fn read(entries: &mut gimli::EntriesRaw<Slice<'d>>, abbreviation: &gimli::Abbreviation) -> Result<Self> {
-        let (mut described, mut is_out_of_line) = (Self::default(), false);
+        let (mut attributes, mut is_out_of_line) = (Self::default(), false);
         for specification in abbreviation.attributes() {
             is_out_of_line |= specification.name() == dw::DW_AT_specification;
             match specification.name() {
-                dw::DW_AT_name => described.name = Some(entries.read_attribute(*specification)?.value()),
-                dw::DW_AT_byte_size => described.size = entries.read_attribute(*specification)?.udata_value(),
+                dw::DW_AT_name => attributes.name = Some(entries.read_attribute(*specification)?.value()),
+                dw::DW_AT_byte_size => {
+                    attributes.size = entries.read_attribute(*specification)?.udata_value()
+                }
+                dw::DW_AT_decl_file => {
+                    attributes.file = entries.read_attribute(*specification)?.udata_value()
+                }
                 dw::DW_AT_type if abbreviation.tag() == dw::DW_TAG_typedef => {
-                    described.alias_of = Some(entries.read_attribute(*specification)?.value())
+                    attributes.alias_of = Some(entries.read_attribute(*specification)?.value())
                 }
                 _ => entries.skip_attributes(std::slice::from_ref(specification))?,
             }
         }
         // Such a definition stands outside the scope that its name belongs to.
-        Ok(if is_out_of_line { Self::default() } else { described })
+        Ok(if is_out_of_line { Self::default() } else { attributes })
     }
+}
+
+fn file_name<'d>(dwarf: &Dwarf<'d>, unit: &Unit<'d>, number: u64) -> Option<&'d [u8]> {
+    let file = unit.line_program.as_ref()?.header().file(number)?;
+    Some(dwarf.attr_string(unit, file.path_name()).ok()?.slice())
 }
 
 /// `typedef struct { … } name;` gives the class its name in a mangled name too.
