@@ -101,12 +101,12 @@ impl Annotation<'_> {
         match self {
             Self::Finding(finding) => {
                 match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
-                    Some(source) => format!("file={},line={},", property(&source.file), source.line),
-                    None => format!("file={},", property(&finding.outer_path)),
+                    Some(source) => format!("file={},line={},", file(&source.file), source.line),
+                    None => format!("file={},", file(&finding.outer_path)),
                 }
             }
             Self::Unchecked(remark) | Self::Note(remark) => {
-                format!("file={},", property(remark.file.path.split('!').next().unwrap_or_default()))
+                format!("file={},", file(remark.file.path.split('!').next().unwrap_or_default()))
             }
             Self::UnusedAllowance(_) => String::new(),
         }
@@ -127,6 +127,9 @@ fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(&text::printable(text)).replace(':', "%3A").replace(',', "%2C")
+/// A path as a property. GitHub matches it against the repository's, which have `/` on Windows too.
+fn file(path: &str) -> String {
+    data(&text::printable(&path.replace(std::path::MAIN_SEPARATOR, "/")))
+        .replace(':', "%3A")
+        .replace(',', "%2C")
 }
