@@ -101,12 +101,13 @@ fn a_target_from_another_directory_is_checked() {
 }
 
 #[test]
-fn a_ptx_library_builds() {
+fn a_ptx_library_is_checked() {
     let sandbox = cuda_project(
-        "add_library(text OBJECT a.cu)\nfatlint_check(text)\n\
+        "add_library(text OBJECT a.cu)\nfatlint_check(text GPUS ${ASKED})\n\
          set_target_properties(text PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 80-virtual)\n",
     );
-    build(&sandbox, "").exits(0).says("text is not checked");
+    build(&sandbox, "").exits(0).says("compute_80");
+    build(&sandbox, "-DASKED=T4").exits(9).says("T4 (sm_75)");
 }
 
 #[test]
