@@ -1,11 +1,12 @@
 //! Archives with an index, whose members can be read side by side: ar and zip.
 
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result};
 use object::read::archive::{ArchiveFile, ArchiveMember};
 use rayon::prelude::*;
 
+use super::package::{Document, Identity};
 use super::{Contents, Origin, Walk, map_file, stream};
 use crate::text;
 
@@ -16,6 +17,9 @@ pub fn ar(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()>
     let mut members = Vec::new();
     let listing = archive.members().try_for_each(|member| member.map(|member| members.push(member)));
     let is_deb = members.first().is_some_and(|member| member.name() == b"debian-binary");
+    if is_deb {
+        walk.ledger.add_package_file(origin, Identity::of_deb_name(&origin.path));
+    }
     members.par_iter().enumerate().for_each(|(position, member)| {
         let name = text::lossy(member.name());
         let inner = match is_deb {
@@ -65,6 +69,11 @@ pub fn zip(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()
     for (index, name) in archive.file_names_raw().enumerate().filter(|(_, name)| !name.ends_with(b"/")) {
         members.push((archive.by_index_data(index)?.size(), index, text::lossy(name).into()));
     }
+    if is_conda {
+        walk.ledger.add_package_file(origin, Identity::of_name_with_build(&origin.path));
+    } else if let Some(identity) = wheel_identity(origin, &mut archive.clone(), &members) {
+        walk.ledger.add_package_file(origin, identity);
+    }
     // The longest job starts first, and each thread takes the next when it is free.
     members.sort_by(|one, other| other.cmp(one));
     members.iter().par_bridge().for_each_with(archive, |archive, (size, index, name)| {
@@ -79,4 +88,30 @@ pub fn zip(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()
         );
     });
     Ok(())
+}
+
+/// `None` for any other zip, such as one of an installation.
+fn wheel_identity(
+    origin: &Origin,
+    archive: &mut zip::ZipArchive<Cursor<&[u8]>>,
+    members: &[(u64, usize, String)],
+) -> Option<Identity> {
+    let folders_with = |file: &'static str| {
+        let folders = members.iter().filter_map(move |(.., name)| name.strip_suffix(file));
+        folders.filter(|folder| folder.ends_with(".dist-info") && !folder.contains('/'))
+    };
+    let is_named_so = origin.path.to_ascii_lowercase().ends_with(".whl");
+    let looks_so = folders_with("/WHEEL").count() == 1 && folders_with("/INSTALLER").count() == 0;
+    if !is_named_so && !looks_so {
+        return None;
+    }
+    let Some(folder) = ["/WHEEL", "/METADATA", "/RECORD"].into_iter().flat_map(folders_with).next() else {
+        return Some(Identity::of_wheel_name(&origin.path));
+    };
+    let mut metadata = Vec::new();
+    if let Ok(member) = archive.by_name(&format!("{folder}/METADATA")) {
+        // Damage is reported when the member's turn comes.
+        let _ = member.take(Document::PythonMetadata.longest()).read_to_end(&mut metadata);
+    }
+    Identity::of_fields(&text::decode(&metadata), "Name").or_else(|| Some(Identity::of_wheel_name(folder)))
 }

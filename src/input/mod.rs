@@ -21,6 +21,7 @@ use crate::settings::Settings;
 pub use archive::member_defining;
 pub use contents::Contents;
 pub use format::Format;
+use package::{Document, Ledger};
 pub use package::{Package, Packages};
 use stream::Budget;
 
@@ -65,24 +66,27 @@ pub struct Walked {
 }
 
 pub fn walk_paths(paths: &[&Path], settings: &Settings, visitor: &dyn Visitor) -> Walked {
+    let ledger = Ledger::default();
     let files = folder::files(paths, visitor);
     files.par_iter().for_each(|origin| {
         settings.progress.files.fetch_add(1, Relaxed);
-        if let Err(error) = open(origin, settings, visitor) {
+        if let Err(error) = open(origin, settings, visitor, &ledger) {
             visitor.failure(origin, error);
         }
     });
-    Walked::default()
+    let named: Vec<String> = paths.iter().map(|path| path.to_string_lossy().into()).collect();
+    Walked { packages: ledger.settle(&named, paths), excluded: 0 }
 }
 
 pub fn walk_bytes(name: &str, bytes: &[u8], settings: &Settings, visitor: &dyn Visitor) -> Walked {
     let origin = Origin { path: name.into(), installed: name.into(), named: true, ..Origin::default() };
+    let ledger = Ledger::default();
     match interesting(&origin, bytes) {
-        Ok(Some(format)) => descend(&origin, format, &Contents::Borrowed(bytes), settings, visitor),
+        Ok(Some(format)) => descend(&origin, format, &Contents::Borrowed(bytes), settings, visitor, &ledger),
         Ok(None) => {}
         Err(error) => visitor.failure(&origin, error),
     }
-    Walked::default()
+    Walked { packages: ledger.settle(&[origin.path], &[]), excluded: 0 }
 }
 
 /// Opens a file that another file names, which must not be a pipe that blocks.
@@ -105,7 +109,7 @@ fn interesting(origin: &Origin, head: &[u8]) -> Result<Option<Format>> {
     }
 }
 
-fn open(origin: &Origin, settings: &Settings, visitor: &dyn Visitor) -> Result<()> {
+fn open(origin: &Origin, settings: &Settings, visitor: &dyn Visitor, ledger: &Ledger) -> Result<()> {
     let Some(path) = &origin.on_disk else { return Ok(()) };
     let mut file = File::open(path).context("cannot open it")?;
     let mut head = [0; format::HEAD];
@@ -117,9 +121,12 @@ fn open(origin: &Origin, settings: &Settings, visitor: &dyn Visitor) -> Result<(
         if format.is_leaf() {
             contents.expect_scattered_reads();
         }
-        descend(origin, format, &contents, settings, visitor);
+        descend(origin, format, &contents, settings, visitor, ledger);
     } else {
         visitor.plain_file(origin);
+        if let Some(document) = Document::at(&origin.path) {
+            ledger.add_document(origin, document, &mut head[..length].chain(file))?;
+        }
     }
     Ok(())
 }
@@ -128,11 +135,19 @@ fn open(origin: &Origin, settings: &Settings, visitor: &dyn Visitor) -> Result<(
 struct Walk<'w> {
     settings: &'w Settings,
     visitor: &'w dyn Visitor,
+    ledger: &'w Ledger,
     budget: Budget<'w>,
 }
 
-fn descend(origin: &Origin, format: Format, contents: &Contents, settings: &Settings, visitor: &dyn Visitor) {
-    let walk = Walk { settings, visitor, budget: Budget::new(settings, contents.len() as u64) };
+fn descend(
+    origin: &Origin,
+    format: Format,
+    contents: &Contents,
+    settings: &Settings,
+    visitor: &dyn Visitor,
+    ledger: &Ledger,
+) {
+    let walk = Walk { settings, visitor, ledger, budget: Budget::new(settings, contents.len() as u64) };
     walk.enter(origin, format, contents, 0, None);
     // Which members were reached before the budget ran out depends on the threads.
     if let Err(error) = walk.budget.verdict() {
@@ -198,6 +213,13 @@ impl Origin {
     /// The file on disk that it is, or lies in.
     pub fn outer_path(&self) -> &str {
         &self.path[..self.outer_length.unwrap_or(self.path.len())]
+    }
+
+    /// Its own path, then that of each archive around it.
+    fn paths_outwards(&self) -> impl Iterator<Item = &str> {
+        let outer_length = self.outer_path().len();
+        let marks = self.path[outer_length..].rmatch_indices('!').map(move |(at, _)| outer_length + at);
+        [self.path.len()].into_iter().chain(marks).map(|end| &self.path[..end])
     }
 
     pub fn is_within(&self, package: &Self) -> bool {

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result, ensure};
 
+use super::package::Identity;
 use super::{Origin, Walk, stream};
 use crate::{bytes, text};
 
@@ -12,14 +13,35 @@ const DAMAGED: &str = "the cpio archive is cut short or corrupt";
 
 pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
     // The signature header is padded to 8 bytes, and the main header is not.
-    let start = header_end(data, LEAD).and_then(|end| header_end(data, end.next_multiple_of(8)));
+    let header = header_end(data, LEAD).map(|end| end.next_multiple_of(8));
+    let start = header.and_then(|header| header_end(data, header));
+    let identity = header.and_then(|header| identity(data, header));
+    walk.ledger
+        .add_package_file(origin, identity.unwrap_or_else(|| Identity::of_name_with_build(&origin.path)));
     let payload =
         start.and_then(|start| bytes::tail(data, start)).context("the RPM is cut short in its headers")?;
     stream::read(walk, &origin.part(true), &mut &payload[..], depth)
 }
 
+fn big_endian(data: &[u8], offset: u64) -> Option<u64> {
+    bytes::u32_at(data, offset).map(|word| u64::from(word.swap_bytes()))
+}
+
+/// A header's index has 16 bytes for each tag: its number, type, offset in the values and count.
+fn identity(data: &[u8], header: u64) -> Option<Identity> {
+    const NAME: u64 = 1000;
+    const VERSION: u64 = 1001;
+    let index = bytes::slice(data, header + 16, 16 * big_endian(data, header + 8)?)?;
+    let values = bytes::tail(data, header + 16 + index.len() as u64)?;
+    let value = |tag| {
+        let entry = index.chunks(16).find(|entry| big_endian(entry, 0) == Some(tag))?;
+        bytes::c_string(values, big_endian(entry, 8)?).map(text::lossy)
+    };
+    Some(Identity::new(&value(NAME)?, value(VERSION).as_deref()))
+}
+
 fn header_end(data: &[u8], start: u64) -> Option<u64> {
-    let number = |offset| bytes::u32_at(data, start + offset).map(|word| u64::from(word.swap_bytes()));
+    let number = |offset| big_endian(data, start + offset);
     (bytes::slice(data, start, 3)? == b"\x8e\xad\xe8").then_some(start + 16 + 16 * number(8)? + number(12)?)
 }
 

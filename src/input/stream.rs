@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Contents, Format, Origin, Walk, decoder, format, rpm};
+use super::{Contents, Document, Format, Origin, Walk, decoder, format, rpm};
 use crate::settings::{Progress, Settings};
 use crate::text;
 
@@ -107,6 +107,9 @@ fn identify(
     reader.take(format::HEAD as u64).read_to_end(&mut head).context("cannot unpack it")?;
     let Some(format) = super::interesting(origin, &head)? else {
         walk.visitor.plain_file(origin);
+        if let Some(document) = Document::at(&origin.path) {
+            return walk.ledger.add_document(origin, document, &mut head.chain(reader));
+        }
         // If a library's first bytes were damaged in its package, only the checksum can tell.
         let is_named_as_code = origin
             .installed
