@@ -1,15 +1,17 @@
 //! The bytes of one file, wherever they are kept.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use memmap2::Mmap;
 
+use super::spool::Spool;
+
 /// A larger package member goes to a temporary file.
-const LARGEST_IN_MEMORY: u64 = 8 << 20;
+const LARGEST_IN_MEMORY: usize = 8 << 20;
 
 #[derive(Clone)]
 pub enum Contents<'a> {
@@ -26,27 +28,17 @@ impl Contents<'_> {
         Ok(Contents::Mapped(Arc::new(unsafe { Mmap::map(file)? })))
     }
 
-    /// The temporary file has no name, so the system removes it however the process ends.
-    pub(super) fn read(reader: &mut dyn Read) -> Result<Contents<'static>> {
-        let mut buffer = Vec::new();
-        if (reader.take(LARGEST_IN_MEMORY).read_to_end(&mut buffer)? as u64) < LARGEST_IN_MEMORY {
-            return Ok(Contents::Owned(Arc::new(buffer)));
-        }
-        let failed = || format!("cannot unpack it into {}", std::env::temp_dir().display());
-        let mut file = tempfile::tempfile().with_context(failed)?;
-        while !buffer.is_empty() {
-            file.write_all(&buffer).with_context(failed)?;
-            buffer.clear();
-            // Small enough to stay in the cache between inflating and writing.
-            reader.take(1 << 20).read_to_end(&mut buffer)?;
-        }
-        Self::map(&file).with_context(failed)
+    /// `expected` is only a hint of the size.
+    pub(super) fn read(reader: &mut dyn Read, expected: u64) -> Result<Contents<'static>> {
+        let mut spool = Spool::new(LARGEST_IN_MEMORY);
+        spool.append(reader, expected)?;
+        spool.finish()
     }
 
     /// Keeps the contents past the walk that found them.
     pub fn keep(&self) -> Result<Contents<'static>> {
         match self {
-            Self::Borrowed(bytes) => Self::read(&mut &bytes[..]),
+            Self::Borrowed(bytes) => Self::read(&mut &bytes[..], bytes.len() as u64),
             Self::Owned(bytes) => Ok(Contents::Owned(bytes.clone())),
             Self::Mapped(map) => Ok(Contents::Mapped(map.clone())),
         }

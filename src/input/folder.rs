@@ -1,4 +1,4 @@
-//! Lists the regular files under the paths that the caller named, each once.
+//! Lists what there is to read under the paths that the caller named, each once.
 //!
 //! Links are followed last, so that a file is shown under its own name if it has one here.
 
@@ -9,32 +9,47 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use foldhash::HashSet;
 
-use super::{Origin, Visitor};
+use super::image::{self, Layout};
+use super::walk::Walker;
+use super::{Origin, pipe};
 
-struct Lister<'v> {
-    visitor: &'v dyn Visitor,
+/// How to read what was listed.
+pub enum Job {
+    File,
+    /// A link to a file that is read under its own name.
+    Alias,
+    Pipe(PathBuf),
+    /// A folder that is a container image.
+    Image(Box<Layout>),
+}
+
+struct Lister<'w> {
+    walker: &'w Walker<'w>,
     /// The real paths of the folders that were listed.
     seen: HashSet<PathBuf>,
     /// The real paths of the files that were named, or reached through a link.
     single: HashSet<PathBuf>,
+    /// The real paths of what was excluded, which no link may lead back into.
+    excluded: HashSet<PathBuf>,
     links: VecDeque<Origin>,
-    files: Vec<Origin>,
+    jobs: Vec<(Origin, Job)>,
 }
 
-pub fn files(paths: &[&Path], visitor: &dyn Visitor) -> Vec<Origin> {
+pub fn jobs(paths: &[&Path], walker: &Walker) -> Vec<(Origin, Job)> {
     let mut lister = Lister {
-        visitor,
+        walker,
+        excluded: HashSet::default(),
         seen: HashSet::default(),
         single: HashSet::default(),
         links: VecDeque::new(),
-        files: Vec::new(),
+        jobs: Vec::new(),
     };
     let mut named: Vec<(usize, &&Path)> = paths.iter().enumerate().collect();
     // Folders first: a file that is named as well as inside one of them is then known as seen.
     named.sort_by_key(|(_, path)| (!path.is_dir(), path.is_symlink()));
     for (input, path) in named {
         let name = path.file_name().filter(|_| !path.is_dir()).unwrap_or_default();
-        let (shown, installed) = (path.to_string_lossy().into(), name.to_string_lossy().into());
+        let (shown, installed) = (pipe::shown(path), name.to_string_lossy().into());
         let origin = Origin {
             path: shown,
             installed,
@@ -43,47 +58,77 @@ pub fn files(paths: &[&Path], visitor: &dyn Visitor) -> Vec<Origin> {
             named: true,
             ..Origin::default()
         };
-        if let Err(error) = lister.add(&origin) {
-            visitor.failure(&origin, error);
-        }
+        walker.report(&origin, lister.add_named(&origin, path));
     }
     while let Some(link) = lister.links.pop_front() {
         // A link that leads nowhere, or to a device, is no file to check.
         let _ = lister.add(&link);
     }
-    lister.files
+    lister.jobs
 }
 
 impl Lister<'_> {
+    fn add_named(&mut self, origin: &Origin, path: &Path) -> Result<()> {
+        if self.walker.exclusion.leaves_out(&origin.path) {
+            self.excluded.extend(fs::canonicalize(path));
+        } else if pipe::is_standard_input(path)
+            || fs::metadata(path).is_ok_and(|metadata| pipe::is_pipe(&metadata))
+        {
+            if self.single.insert(path.into()) {
+                self.jobs.push((origin.layer(), Job::Pipe(path.into())));
+            }
+        } else {
+            self.add(origin)?;
+        }
+        Ok(())
+    }
+
     fn add(&mut self, origin: &Origin) -> Result<()> {
         let path = origin.on_disk.as_deref().unwrap_or(Path::new(""));
         let metadata = fs::metadata(path).context("cannot open it")?;
         if !metadata.is_dir() && !metadata.is_file() {
-            bail!("it is not a regular file or a folder");
+            bail!("it is not a regular file, a folder or a pipe");
         }
         let real = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let is_excluded = real.ancestors().any(|path| self.excluded.contains(path));
+        if is_excluded && !origin.named {
+            return Ok(());
+        }
         if metadata.is_dir() {
             let mut pending = vec![(origin.clone(), real)];
             while let Some((folder, real)) = pending.pop() {
-                if self.seen.insert(real.clone())
-                    && let Err(error) = self.list(&folder, &real, &mut pending)
-                {
-                    self.visitor.failure(&folder, error.context("cannot list the folder"));
+                if self.seen.insert(real.clone()) {
+                    let outcome = self.list(&folder, &real, &mut pending);
+                    self.walker.report(&folder, outcome.context("cannot list the folder"));
                 }
             }
         } else if !real.parent().is_some_and(|folder| self.seen.contains(folder)) && self.single.insert(real)
         {
-            self.files.push(origin.clone());
+            self.jobs.push((origin.clone(), Job::File));
+        } else if !origin.named {
+            self.jobs.push((origin.clone(), Job::Alias));
         }
         Ok(())
     }
 
     fn list(&mut self, folder: &Origin, real: &Path, pending: &mut Vec<(Origin, PathBuf)>) -> Result<()> {
+        let path = folder.on_disk.as_deref().unwrap_or(real);
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            entries.push((entry.file_name(), entry.file_type()?));
+        }
+        if entries.iter().any(|(name, _)| name.to_str().and_then(image::root_shown_by).is_some())
+            && let Some(layout) = Layout::read(&|name| image::part_in_folder(path, name))
+        {
+            entries.retain(|(name, _)| !layout.claims(&name.to_string_lossy()));
+            let shown = folder.path.trim_end_matches(std::path::is_separator).into();
+            self.jobs.push((Origin { path: shown, ..folder.clone() }, Job::Image(Box::new(layout))));
+        }
         let mut links = Vec::new();
         let mut folders = Vec::new();
-        for entry in fs::read_dir(folder.on_disk.as_deref().unwrap_or(real))? {
-            let entry = entry?;
-            let (kind, path, name) = (entry.file_type()?, entry.path(), entry.file_name());
+        for (name, kind) in entries {
+            let path = path.join(&name);
             let separator = if folder.installed.is_empty() { "" } else { "/" };
             let origin = Origin {
                 path: path.to_string_lossy().into(),
@@ -92,12 +137,14 @@ impl Lister<'_> {
                 input: folder.input,
                 ..Origin::default()
             };
-            if kind.is_dir() {
+            if self.walker.exclusion.leaves_out(&origin.path) {
+                self.excluded.insert(real.join(name));
+            } else if kind.is_dir() {
                 folders.push((origin, real.join(name)));
             } else if kind.is_symlink() {
                 links.push(origin);
             } else if kind.is_file() && (self.single.is_empty() || !self.single.contains(&real.join(name))) {
-                self.files.push(origin);
+                self.jobs.push((origin, Job::File));
             }
         }
         links.sort_by(|one, other| one.path.cmp(&other.path));

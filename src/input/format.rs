@@ -1,5 +1,6 @@
 //! Tells a file's format from its first bytes.
 
+use super::decoder::Compression;
 use crate::{bytes, fatbin};
 
 /// Enough for a tar header, and for the DOS stub in front of a PE header.
@@ -22,10 +23,9 @@ pub enum Format {
     Rpm,
     Tar,
     Cpio,
-    Gzip,
-    Xz,
-    Zstd,
-    Bzip2,
+    Compressed(Compression),
+    /// An archive that is recognised and cannot be opened, as in "it is a 7z archive".
+    Closed(&'static str),
 }
 
 impl Format {
@@ -41,22 +41,86 @@ impl Format {
             _ if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") => Self::Ar,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
             [0xed, 0xab, 0xee, 0xdb, ..] => Self::Rpm,
-            [0x1f, 0x8b, 8, ..] => Self::Gzip,
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
-            // pzstd starts with a skippable frame.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
-            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, 0x26, ..] => Self::Bzip2,
             [b'0', b'7', b'0', b'7', b'0', b'1' | b'2', rest @ ..] if rest.get(..104).is_some_and(is_hex) => {
                 Self::Cpio
             }
             _ if is_old_tar(head) => Self::Tar,
-            _ => return None,
+            _ => {
+                return compression_of(head)
+                    .map(Self::Compressed)
+                    .or_else(|| closed_kind(head).map(Self::Closed));
+            }
         })
     }
 
     /// It holds no other files.
     pub fn is_leaf(self) -> bool {
         matches!(self, Self::Host | Self::Device | Self::Kpack | Self::Bitcode | Self::Pdb)
+    }
+}
+
+/// An archive without members is nothing but zeros.
+pub fn is_empty_tar(head: &[u8]) -> bool {
+    !head.is_empty() && head.iter().all(|byte| *byte == 0)
+}
+
+fn compression_of(head: &[u8]) -> Option<Compression> {
+    Some(match head {
+        [0x1f, 0x8b, 8, ..] => Compression::Gzip,
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Compression::Xz,
+        // pzstd starts with a skippable frame.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, 0x26, ..] => Compression::Bzip2,
+        [0x04, 0x22, 0x4d, 0x18, ..] => Compression::Lz4,
+        [b'L', b'Z', b'I', b'P', 0 | 1, ..] => Compression::Lzip,
+        _ if is_lzma(head) => Compression::Lzma,
+        _ => return None,
+    })
+}
+
+/// A .lzma file has no magic. It starts with the properties of every preset, the size of its
+/// dictionary and its own, which may be unknown, and then a range coder's zero.
+fn is_lzma(head: &[u8]) -> bool {
+    let is_dictionary = |size: u32| size >= 4096 && matches!(size >> size.trailing_zeros(), 1 | 3);
+    let is_size = |size: u64| size == u64::MAX || (1..1 << 38).contains(&size);
+    head.first() == Some(&0x5d)
+        && bytes::u32_at(head, 1).is_some_and(is_dictionary)
+        && bytes::u64_at(head, 5).is_some_and(is_size)
+        && head.get(13) == Some(&0)
+        && super::decoder::starts_as_lzma(head)
+}
+
+/// Each magic is long enough that no text or table of numbers starts with it by chance.
+fn closed_kind(head: &[u8]) -> Option<&'static str> {
+    const MAGICS: [(usize, &[u8], &str); 12] = [
+        (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+        (0, b"Rar!\x1a\x07", "a RAR archive"),
+        (0, b"MSCF\0\0\0\0", "a cabinet archive"),
+        (0, b"MSWIM\0\0\0", "a Windows image"),
+        (0, b"xar!\0\x1c", "a xar archive"),
+        (0, b"\x89LZO\0\r\n\x1a\n", "an lzop file"),
+        (0, b"\x02\x21\x4c\x18", "an LZ4 file of the legacy format"),
+        (0, b"PK\x07\x08PK\x03\x04", "the first part of a split zip archive"),
+        (0, b"\xef\xbe\xad\xdeNullsoftInst", "an NSIS installer"),
+        (4, b"\xef\xbe\xad\xdeNullsoftInst", "an NSIS installer"),
+        (0, b"zlb\x1a", "an Inno Setup installer"),
+        (32, b"SIF_MAGIC\0", "an Apptainer image"),
+    ];
+    match head {
+        [b'h', b's', b'q', b's', ..] if matches!(bytes::u16_at(head, 28), Some(1..=4)) => {
+            Some("a squashfs image")
+        }
+        // The third byte is the flag for block mode, and the longest code.
+        [0x1f, 0x9d, 0x8c..=0x90, ..] => Some("a file packed by compress"),
+        [b'0', b'7', b'0', b'7', b'0', b'7', rest @ ..]
+            if rest.get(..70).is_some_and(is_hex) && rest.contains(&0) =>
+        {
+            Some("a cpio archive of the old format")
+        }
+        _ => {
+            let is_at = |offset: usize, magic| head.get(offset..).is_some_and(|rest| rest.starts_with(magic));
+            MAGICS.iter().find(|(offset, magic, _)| is_at(*offset, *magic)).map(|(.., kind)| *kind)
+        }
     }
 }
 

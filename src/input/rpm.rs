@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, ensure};
 
 use super::package::Identity;
-use super::{Origin, Walk, stream};
+use super::walk::Walk;
+use super::{Origin, stream};
 use crate::{bytes, text};
 
 const LEAD: u64 = 96;
@@ -67,8 +68,9 @@ pub fn cpio(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -
         }
         let mut data = reader.take(size);
         if mode & 0o170_000 == 0o100_000 {
-            let inner = origin.member(&text::lossy(name), position);
-            walk.report(&inner, stream::member(walk, &inner, &mut data, size, depth));
+            walk.member(origin, &text::lossy(name), position, |member| {
+                stream::member(walk, member, &mut data, size, depth)
+            })?;
         }
         stream::drain(&mut data).context(DAMAGED)?;
         io::copy(&mut reader.take(size.next_multiple_of(4) - size), &mut io::sink()).context(DAMAGED)?;

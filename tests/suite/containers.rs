@@ -2,7 +2,7 @@
 
 use crate::run::Sandbox;
 use crate::support::containers::{self, every_kind};
-use crate::support::{find, fixture, patched};
+use crate::support::{find, fixture, patched, topic};
 use crate::{assert_says, check, said};
 
 #[test]
@@ -30,7 +30,7 @@ fn a_container_that_is_cut_short_never_passes() {
 #[test]
 fn compressed_streams_that_follow_each_other_are_one_file() {
     let archive = containers::tar(&[("a.so", &fixture("wave.so"))]);
-    for codec in ["gz", "xz", "zst", "bz2"] {
+    for codec in containers::CODECS {
         let pieces: Vec<u8> =
             archive.chunks(5000).flat_map(|piece| containers::compress(codec, piece)).collect();
         assert_eq!(said(&check(&pieces)), said(&check(&archive)), "{codec}");
@@ -134,4 +134,131 @@ fn limits_refuse_and_can_be_raised() {
     sandbox.run(&["deep.zip", "--max-nesting", "13"]).exits(0).says("Checked 1 file");
     sandbox.run(&["a.whl", "--max-inflated", "8k"]).exits(2).says("raise it with --max-inflated");
     sandbox.run(&["a.whl", "--max-inflated", "1 MiB"]).exits(0);
+}
+
+fn built(name: &str) -> Vec<u8> {
+    std::fs::read(topic("inputs").join(name)).unwrap()
+}
+
+#[track_caller]
+fn assert_finds_the_fault_at(bytes: &[u8], path: &str) {
+    let report = check(bytes);
+    assert!(report.is_complete() && said(&report).starts_with("missing-kernel"), "{}", said(&report));
+    assert_eq!(report.findings[0].path, path);
+}
+
+fn inflated(gzip: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(gzip), &mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn each_dialect_of_tar_is_read() {
+    for dialect in ["sparse-gnu", "sparse-0.0", "sparse-0.1", "sparse-1.0", "label-gnu", "label-pax", "v7"] {
+        let packed = built(&format!("{dialect}.tgz"));
+        assert_finds_the_fault_at(&packed, "input!lib/a.so");
+        assert_finds_the_fault_at(&inflated(&packed), "input!lib/a.so");
+    }
+}
+
+#[test]
+fn a_damaged_sparse_map_never_passes() {
+    let library = fixture("clean.so");
+    let size = library.len().to_string();
+    for map in ["0", "0,x", "0,5", "9,5,0,5", "18446744073709551615,2", &format!("1,{size}")] {
+        let headers = containers::pax(&[("GNU.sparse.size", &size), ("GNU.sparse.map", map)]);
+        assert_says(&[headers, containers::tar(&[("a.so", &library)])].concat(), 2, "map is damaged");
+    }
+}
+
+#[test]
+fn zeros_may_follow_a_compressed_archive_but_nothing_else() {
+    let archive = containers::tar(&[("a.so", &fixture("wave.so"))]);
+    for codec in containers::CODECS {
+        let padded = [containers::compress(codec, &archive), vec![0; 70_000]].concat();
+        assert_finds_the_fault_at(&padded, "input!a.so");
+        assert!(!check(&[&padded[..], b"more bytes"].concat()).is_complete(), "{codec}");
+    }
+}
+
+#[test]
+fn each_common_zip_method_is_read_and_its_checksum_verified() {
+    for method in ["BZip2", "Deflate64", "LZMA", "XZ", "zstd"] {
+        let archive = built(&format!("{method}.zip"));
+        assert_finds_the_fault_at(&archive, "input!lib/a.so");
+        let checksum = memchr::memmem::rfind(&archive, b"PK\x01\x02").unwrap() + 16;
+        assert_says(&patched(&archive, checksum, b"????"), 2, "checksum");
+    }
+}
+
+#[test]
+fn an_archive_that_cannot_be_opened_is_unchecked_wherever_it_lies() {
+    let kinds = [
+        ("a.7z", "7z"),
+        ("a.squashfs", "squashfs"),
+        ("PPMd.zip", "rare method"),
+        ("secret.zip", "encrypted"),
+    ];
+    for (name, words) in kinds {
+        assert_says(&built(name), 2, words);
+        assert_says(&containers::zip(&[("data", &built(name))]), 2, words);
+        Sandbox::with(&[("d/data", &built(name))]).run(&["d"]).exits(2).says("d/data").says(words);
+    }
+}
+
+#[test]
+fn an_archive_is_found_behind_a_program_or_a_script() {
+    let members: containers::Members = &[("a.so", &fixture("wave.so"))];
+    let (zip, tar) = (containers::zip(members), containers::tar(members));
+    let script = ["#!/bin/sh\n", &"# A line of the licence.\n".repeat(2000), "exit\n"].concat();
+    let padded = [fixture("clean.so"), vec![0; 1000]].concat();
+    let launcher = [&fixture("clean.dll")[..], b"#!python.exe\r\n"].concat();
+    for front in [&fixture("clean.so"), &padded, &launcher, script.as_bytes()] {
+        for archive in [&zip, &tar, &containers::compress("gz", &tar), &containers::compress("bz2", &tar)] {
+            let whole = [front, archive].concat();
+            assert_finds_the_fault_at(&whole, "input!a.so");
+            assert_finds_the_fault_at(&containers::zip(&[("setup", &whole)]), "input!setup!a.so");
+        }
+        assert_says(&[front, &built("a.squashfs")].concat(), 2, "squashfs");
+    }
+    let encoded = b"#!/bin/sh\n# This script was generated using Makeself 2.5.0\nexit\nH4sIAAAA\n";
+    assert_says(&containers::zip(&[("setup.run", encoded)]), 2, "makeself");
+}
+
+#[test]
+fn files_that_only_resemble_archives_are_passed_over() {
+    let numbers: Vec<u8> = [93_u32, 1, 5, 0, 0, 0].iter().flat_map(|number| number.to_le_bytes()).collect();
+    let signed =
+        [&fixture("clean.dll")[..], &[0x10, 0x27, 0, 0, 0, 2, 2, 0], b"\x1f\x8b\x08 PK\x03\x04"].concat();
+    let members: containers::Members = &[
+        ("numbers", &numbers),
+        ("words", b"hsqs and MSCF and Rar! are magic, as is 070707"),
+        ("digits", &b"070707".repeat(100)),
+        ("script", b"#!/bin/sh\necho PK\n\0\0\0"),
+        ("data.lzma", &containers::compress("lzma", b"a pickle")),
+        ("data.lz4", &containers::compress("lz4", b"a list of packages")),
+        ("signed.dll", &signed),
+    ];
+    let report = check(&containers::zip(members));
+    assert_eq!((report.exit_code(), said(&report)), (0, String::new()));
+}
+
+#[test]
+fn changed_bytes_in_a_container_never_cause_a_panic() {
+    let mut random = fastrand::Rng::with_seed(12);
+    let image = containers::docker_save(&[&containers::tar(&[("a/.wh.b", b""), ("a/c", b"text")])]);
+    let sparse = ["0.0", "0.1", "1.0"].map(|format| inflated(&built(&format!("sparse-{format}.tgz"))));
+    for sound in
+        sparse.iter().chain([&image, &built("LZMA.zip"), &built("Deflate64.zip"), &containers::rpm(&[])])
+    {
+        let occupied: Vec<usize> = (0..sound.len().min(8192)).filter(|at| sound[*at] != 0).collect();
+        let refused = (0..150).filter(|_| {
+            let byte = random.choice(*b"\0\n,/019\xff").unwrap();
+            let report = check(&patched(sound, *random.choice(&occupied).unwrap(), &[byte]));
+            assert!(!said(&report).contains("panicked"));
+            !report.is_complete()
+        });
+        assert!(refused.count() > 0);
+    }
 }

@@ -1,7 +1,7 @@
 //! Input made to exhaust the machine, run under limits of memory and time.
 
 use crate::run::{Output, Sandbox};
-use crate::support::containers::{compress, tar, zip};
+use crate::support::containers::{Item, compress, docker_save, pax, tar, tar_of, zip};
 use crate::support::synthetic::{self, Module, host};
 use crate::support::{fat, find, fixture, patched};
 
@@ -99,9 +99,9 @@ fn special_files_are_refused_without_waiting() {
         ("d/thin.a", &crate::support::containers::ar(&[("pipe", b"")], true)),
     ]);
     sandbox.shell("mkfifo d/pipe").exits(0);
-    limited(&sandbox, "d/pipe /dev/zero d/a.so")
+    limited(&sandbox, "/dev/zero d/a.so")
         .exits(2)
-        .says("d/pipe: it is not a regular file")
+        .says("/dev/zero: it is not a regular file")
         .says("Checked 1 file");
     limited(&sandbox, "d").exits(2).says("thin archive's member").says("Checked 1 file");
     limited(&sandbox, "d/a.so --baseline d/pipe").exits(2).says("not a regular file");
@@ -122,4 +122,54 @@ fn a_full_disk_leaves_no_half_written_file() {
         (1, b"old".into())
     );
     sandbox.shell("$FATLINT a.so >/dev/full").exits(2).says("cannot write to standard output");
+}
+
+#[test]
+fn a_stream_has_limits_though_its_size_is_unknown() {
+    let endless = [compress("zst", &tar(&[("a", b"text")])), zeros(1 << 34)].concat();
+    let sandbox = Sandbox::with(&[("bomb", &endless)]);
+    limited(&sandbox, "- < bomb").exits(2).says("<stdin>: the package unpacks to more than the limit");
+    limited(&sandbox, "- < /dev/zero").exits(2).says("<stdin>: it is not an ELF");
+}
+
+#[test]
+fn the_holes_of_a_sparse_member_count_only_if_they_are_read() {
+    let terabyte = |data: &[u8]| {
+        let map = format!("0,{}", data.len());
+        let headers = [("GNU.sparse.size", "1099511627776"), ("GNU.sparse.map", &map)];
+        [pax(&headers), tar(&[("a", data), ("b.so", &fixture("clean.so"))])].concat()
+    };
+    run(&terabyte(b"a log"), "").exits(0).says("Checked 1 file");
+    run(&terabyte(&fixture("clean.so")), "").exits(2).says("unpacks to more than the limit");
+}
+
+#[test]
+fn a_window_that_memory_cannot_hold_is_a_limit() {
+    // Each header asks for 1.5 GiB or more.
+    let zstd = b"\x28\xb5\x2f\xfd\0\xa8\x03\0\x10\0".to_vec();
+    let lzma = patched(&compress("lzma", &fixture("clean.so")), 1, &(3_u32 << 29).to_le_bytes());
+    for file in [zstd, lzma] {
+        let report = fatlint::check_bytes("input", &file, &fatlint::Options::default());
+        assert!(!crate::said(&report).contains("memory"));
+        run(&file, "").exits(2).says("memory");
+    }
+}
+
+#[test]
+fn an_image_that_repeats_itself_runs_out_of_budget() {
+    let library = [fixture("clean.so"), vec![0; 1 << 20]].concat();
+    let names: Vec<String> = (0..500).map(|number| format!("{number}.so")).collect();
+    let mut items = vec![("a.so", Item::File(&library))];
+    items.extend(names.iter().map(|name| (&**name, Item::HardLink("a.so"))));
+    run(&docker_save(&[&tar_of(&items)]), "--max-inflated 20M").exits(2).says("more than the limit");
+    let layer = tar(&[("a", b"text")]);
+    run(&docker_save(&[&layer[..]; 1001]), "").exits(2).says("more than 1,000 layers");
+}
+
+#[test]
+fn records_cannot_list_files_without_end() {
+    let record = b"\n".repeat(10_000_001);
+    run(&compress("zst", &tar(&[("a-1.dist-info/RECORD", &record)])), "")
+        .exits(2)
+        .says("records list more than");
 }

@@ -1,1 +1,50 @@
+//! Standard input, pipes, and what is left out.
 
+use crate::run::{Output, Sandbox, command};
+use crate::support::containers::{every_kind, tar, zip};
+use crate::support::fixture;
+
+/// The paths of the files in a JSON report.
+pub fn paths(output: &Output) -> Vec<String> {
+    let files = output.json()["files"].as_array().unwrap().clone();
+    files.iter().map(|file| file["path"].as_str().unwrap().replace('\\', "/")).collect()
+}
+
+#[test]
+fn standard_input_takes_every_kind_of_file() {
+    let sandbox = Sandbox::with(&[("empty", b"")]);
+    let piped =
+        |bytes: &[u8]| Output::of(command(&sandbox.path("")).args(["--format", "json", "-", "-"]), bytes);
+    assert_eq!(paths(&piped(&fixture("wave.so")).exits(1)), ["<stdin>"]);
+    for (kind, member, bytes) in every_kind(&fixture("wave.so")) {
+        assert_eq!(paths(&piped(&bytes).exits(1)), [format!("<stdin>{member}")], "{kind}");
+    }
+    piped(b"").exits(2).says("it is empty");
+    piped(&tar(&[("a.so", &fixture("clean.so"))])[..2000]).exits(2).says("cut short");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_pipe_is_read_if_it_is_named_and_passed_over_in_a_folder() {
+    let sandbox =
+        Sandbox::with(&[("a.whl", &zip(&[("a.so", &fixture("wave.so"))])), ("d/b.so", &fixture("clean.so"))]);
+    sandbox.shell("mkfifo d/pipe; $FATLINT d").exits(0);
+    sandbox.shell("cat a.whl > d/pipe & $FATLINT d/pipe").exits(1).says("d/pipe!a.so");
+    sandbox.shell("cat a.whl | $FATLINT /dev/stdin").exits(1).says("/dev/stdin!a.so");
+}
+
+#[test]
+fn what_is_excluded_is_not_entered() {
+    let (faulty, sound) = (fixture("wave.so"), fixture("clean.so"));
+    let wheel =
+        zip(&[("pkg/tests/deep/a.so", &faulty), ("pkg/attests/b.so", &sound), ("pkg/c.dat", b"PK\x03\x04")]);
+    let sandbox =
+        Sandbox::with(&[("d/tests/a.so", &faulty), ("d/a.whl", &wheel), ("d/c.dat", b"PK\x03\x04")]);
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("tests/a.so", sandbox.path("d/link.so")).unwrap();
+    let output =
+        sandbox.run(&["--format", "json", "--exclude", "tests", "--exclude", "*.dat", "d", "d/c.dat"]);
+    assert_eq!(paths(&output.exits(0)), ["d/a.whl!pkg/attests/b.so"]);
+    let output = sandbox.run(&["--format", "json", "--exclude", "*.whl", "--exclude", "c.dat", "d"]);
+    assert_eq!(paths(&output.exits(1)), ["d/tests/a.so"]);
+}

@@ -4,6 +4,8 @@ use std::io::{Cursor, Write};
 
 pub type Members<'a> = &'a [(&'a str, &'a [u8])];
 
+pub const CODECS: [&str; 6] = ["gz", "xz", "zst", "bz2", "lzma", "lz4"];
+
 pub fn zip(members: Members) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
@@ -13,14 +15,62 @@ pub fn zip(members: Members) -> Vec<u8> {
     writer.finish().unwrap().into_inner()
 }
 
+/// An entry of a tar archive.
+#[derive(Clone, Copy)]
+pub enum Item<'a> {
+    File(&'a [u8]),
+    Folder,
+    HardLink(&'a str),
+    SymbolicLink(&'a str),
+}
+
 pub fn tar(members: Members) -> Vec<u8> {
+    tar_of(&members.iter().map(|(name, bytes)| (*name, Item::File(bytes))).collect::<Vec<_>>())
+}
+
+pub fn tar_of(items: &[(&str, Item)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
-    for (name, bytes) in members {
+    for (name, item) in items {
         let mut header = tar::Header::new_gnu();
+        let (kind, bytes, target) = match *item {
+            Item::File(bytes) => (tar::EntryType::Regular, bytes, None),
+            Item::Folder => (tar::EntryType::Directory, &[][..], None),
+            Item::HardLink(target) => (tar::EntryType::Link, &[][..], Some(target)),
+            Item::SymbolicLink(target) => (tar::EntryType::Symlink, &[][..], Some(target)),
+        };
+        header.set_entry_type(kind);
         header.set_size(bytes.len() as u64);
-        builder.append_data(&mut header, name, *bytes).unwrap();
+        match target {
+            Some(target) => builder.append_link(&mut header, name, target).unwrap(),
+            None => builder.append_data(&mut header, name, bytes).unwrap(),
+        }
     }
     builder.into_inner().unwrap()
+}
+
+/// Extended headers, to stand in front of a tar archive's first entry.
+pub fn pax(headers: &[(&str, &str)]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    builder.append_pax_extensions(headers.iter().map(|(key, value)| (*key, value.as_bytes()))).unwrap();
+    builder.get_ref().clone()
+}
+
+/// An image in the layout of Docker before version 25, with the manifest last. A layer that
+/// recurs is a link.
+pub fn docker_save(layers: &[&[u8]]) -> Vec<u8> {
+    let names: Vec<String> = (0..layers.len()).map(|index| format!("{:064x}/layer.tar", !index)).collect();
+    let targets: Vec<String> = names.iter().map(|name| format!("../{name}")).collect();
+    let manifest = format!(r#"[{{"Config": "config.json", "RepoTags": null, "Layers": {names:?}}}]"#);
+    let mut items = vec![("config.json", Item::File(b"{}"))];
+    for (index, layer) in layers.iter().enumerate().rev() {
+        let earlier = layers[..index].iter().position(|other| other == layer);
+        items.push((
+            &names[index],
+            earlier.map_or(Item::File(layer), |first| Item::SymbolicLink(&targets[first])),
+        ));
+    }
+    items.extend([("manifest.json", Item::File(manifest.as_bytes())), ("repositories", Item::File(b"{}"))]);
+    tar_of(&items)
 }
 
 pub fn ar(members: Members, thin: bool) -> Vec<u8> {
@@ -42,6 +92,16 @@ pub fn compress(codec: &str, bytes: &[u8]) -> Vec<u8> {
         "gz" => Box::new(flate2::write::GzEncoder::new(&mut out, flate2::Compression::fast())),
         "bz2" => Box::new(bzip2::write::BzEncoder::new(&mut out, bzip2::Compression::fast())),
         "xz" => return liblzma::encode_all(bytes, 0).unwrap(),
+        "lzma" => {
+            let options = liblzma::stream::LzmaOptions::new_preset(0).unwrap();
+            let stream = liblzma::stream::Stream::new_lzma_encoder(&options).unwrap();
+            Box::new(liblzma::write::XzEncoder::new_stream(&mut out, stream))
+        }
+        "lz4" => {
+            let mut encoder = lz4::EncoderBuilder::new().build(Vec::new()).unwrap();
+            encoder.write_all(bytes).unwrap();
+            return encoder.finish().0;
+        }
         _ => return zstd::encode_all(bytes, 1).unwrap(),
     };
     encoder.write_all(bytes).unwrap();
@@ -50,7 +110,7 @@ pub fn compress(codec: &str, bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn deb(members: Members) -> Vec<u8> {
-    let control = compress("gz", &tar(&[("control", b"Package: demo\n")]));
+    let control = compress("gz", &tar(&[("control", b"Package: demo\nVersion: 1:2.0-3\n")]));
     ar(
         &[
             ("debian-binary", b"2.0\n"),
@@ -62,8 +122,8 @@ pub fn deb(members: Members) -> Vec<u8> {
 }
 
 pub fn conda(members: Members) -> Vec<u8> {
-    let [info, package] =
-        [&[("info/index.json", &b"{}"[..])], members].map(|members| compress("zst", &tar(members)));
+    let [info, package] = [&[("info/index.json", &br#"{"name": "demo", "version": "2.0"}"#[..])], members]
+        .map(|members| compress("zst", &tar(members)));
     zip(&[("metadata.json", b"{}"), ("info-demo.tar.zst", &info), ("pkg-demo.tar.zst", &package)])
 }
 
@@ -79,9 +139,10 @@ pub fn rpm(members: Members) -> Vec<u8> {
             cpio.resize(cpio.len().next_multiple_of(4), 0);
         }
     }
-    // One index entry and four bytes of data, so that the signature needs padding.
-    let header = [&b"\x8e\xad\xe8\x01\0\0\0\0\0\0\0\x01\0\0\0\x04"[..], &[0; 20]].concat();
-    [&b"\xed\xab\xee\xdb"[..], &[0; 92], &header, &[0; 4], &header, &compress("zst", &cpio)].concat()
+    // Two tags, the name and the version. Their 9 bytes of text make the signature need padding.
+    let numbers = [0x8ead_e801_u32, 0, 2, 9, 1000, 6, 0, 1, 1001, 6, 5, 1];
+    let header = [&numbers.map(u32::to_be_bytes).concat()[..], b"demo\x002.0\0"].concat();
+    [&b"\xed\xab\xee\xdb"[..], &[0; 92], &header, &[0; 7], &header, &compress("zst", &cpio)].concat()
 }
 
 /// The file as `lib/a.so` in every kind of container, with the path at which it then shows.
@@ -94,6 +155,7 @@ pub fn every_kind(file: &[u8]) -> Vec<(String, &'static str, Vec<u8>)> {
         ("rpm".into(), "!lib/a.so", rpm(members)),
         ("conda".into(), "!lib/a.so", conda(members)),
         ("a".into(), "!a.so", ar(&[("a.so", file)], false)),
+        ("image".into(), "!lib/a.so", compress("gz", &docker_save(&[&tar(members)]))),
         ("gz".into(), "", compress("gz", file)),
         (
             "nested".into(),
@@ -101,9 +163,6 @@ pub fn every_kind(file: &[u8]) -> Vec<(String, &'static str, Vec<u8>)> {
             zip(&[("in.tgz", &compress("gz", &tar(&[("in.whl", &zip(members))])))]),
         ),
     ];
-    kinds.extend(
-        ["gz", "xz", "zst", "bz2"]
-            .map(|codec| (format!("tar.{codec}"), "!lib/a.so", compress(codec, &tar(members)))),
-    );
+    kinds.extend(CODECS.map(|codec| (format!("tar.{codec}"), "!lib/a.so", compress(codec, &tar(members)))));
     kinds
 }

@@ -1,0 +1,56 @@
+//! Static libraries, thin or not, and Debian packages. Their members are read side by side.
+
+use anyhow::{Context, Result};
+use object::read::archive::{ArchiveFile, ArchiveMember};
+use rayon::prelude::*;
+
+use super::package::Identity;
+use super::walk::Walk;
+use super::{Contents, Origin, map_file, tarball};
+use crate::text;
+
+pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
+    const DAMAGED: &str = "the archive is cut short or corrupt";
+    let archive = ArchiveFile::parse(data).context(DAMAGED)?;
+    let mut members = Vec::new();
+    let listing = archive.members().try_for_each(|member| member.map(|member| members.push(member)));
+    let is_deb = members.first().is_some_and(|member| member.name() == b"debian-binary");
+    if is_deb {
+        walk.ledger.add_package_file(origin, Identity::of_deb_name(&origin.path));
+    }
+    members.par_iter().enumerate().try_for_each(|(position, member)| {
+        let name = text::lossy(member.name());
+        let read =
+            |inner: &Origin| walk.enter(inner, &member_contents(origin, member, data)?, depth, Some(data));
+        if !is_deb {
+            return walk.member(origin, &name, position, read);
+        }
+        if name.starts_with("data.tar") || name.starts_with("control.tar") {
+            walk.report(origin, read(&origin.part(true)));
+        }
+        Ok(())
+    })?;
+    anyhow::ensure!(!is_deb || members.iter().any(|member| member.name().starts_with(b"data.tar")), DAMAGED);
+    // The symbol index shows whether the archive was cut between two members.
+    let mut offsets = archive.symbols().context(DAMAGED)?.into_iter().flatten().map_while(Result::ok);
+    anyhow::ensure!(offsets.all(|symbol| symbol.offset().0 < data.len() as u64), DAMAGED);
+    listing.context(DAMAGED)
+}
+
+fn member_contents<'a>(archive: &Origin, member: &ArchiveMember<'a>, data: &'a [u8]) -> Result<Contents<'a>> {
+    if !member.is_thin() {
+        return Ok(Contents::Borrowed(member.data(data).context(tarball::CUT_IN_MEMBER)?));
+    }
+    let folder = archive.on_disk.as_deref().and_then(|path| path.parent());
+    let path = folder
+        .context("a thin archive's members cannot be found from inside a package")?
+        .join(&*text::lossy(member.name()));
+    map_file(&path).with_context(|| format!("cannot open the thin archive's member {}", path.display()))
+}
+
+/// The member of a static library that defines `symbol`, by the library's index.
+pub fn member_defining<'a>(library: &'a [u8], symbol: &[u8]) -> Option<&'a [u8]> {
+    let archive = ArchiveFile::parse(library).ok()?;
+    let found = archive.symbols().ok()??.map_while(Result::ok).find(|entry| entry.name() == symbol)?;
+    archive.member(found.offset()).ok()?.data(library).ok()
+}
