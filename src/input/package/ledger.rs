@@ -1,8 +1,7 @@
 //! What the walk's threads note about packages, and how that is settled into owners.
 
-use std::fs;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
@@ -110,21 +109,19 @@ impl Ledger {
         }
         packages.all.extend(packages.files.values().cloned());
 
+        let is_package = |path: &&Path| packages.files.contains_key(&*path.to_string_lossy());
+        let loose: Vec<&Path> = on_disk.iter().copied().filter(|path| !is_package(path)).collect();
+        packages.add_enclosing(enclosing::records(&loose));
+
         // Outermost first. A record that another package holds or lists is a part of that package:
         // a wheel's own, that of a Python library which conda installed, or a vendored library's.
         let mut records = std::mem::take(&mut notes.records);
         records.sort_by_cached_key(|record| (record.root.as_str().len(), record.origin.path.clone()));
-        let mut on_this_disk = Vec::new();
         for record in records {
             if packages.owner(&record.origin).is_none() {
-                let package = packages.install(notes.identity_of(&record), &record.origin.path);
-                packages.listed.extend(record.files.iter().map(|file| (*file, package.clone())));
-                on_this_disk.extend(record.origin.on_disk.map(|path| (path, package)));
+                packages.install(notes.identity_of(&record), &record.origin.path, record.files);
             }
         }
-        let is_package = |path: &&Path| packages.files.contains_key(&*path.to_string_lossy());
-        let loose: Vec<&Path> = on_disk.iter().copied().filter(|path| !is_package(path)).collect();
-        packages.add_enclosing(enclosing::records(&loose), on_this_disk);
         packages.all.sort_by(|one, other| (&one.name, &one.path).cmp(&(&other.name, &other.path)));
         packages
     }
@@ -143,28 +140,19 @@ impl Notes {
 }
 
 impl Packages {
-    fn install(&mut self, Identity { name, version }: Identity, record: &str) -> Arc<Package> {
+    fn install(&mut self, Identity { name, version }: Identity, record: &str, files: Vec<Fingerprint>) {
         let package = Arc::new(Package { name, version, path: record.into(), named: false });
-        self.all.push(package.clone());
-        package
+        self.listed.extend(files.into_iter().map(|file| (file, package.clone())));
+        self.all.push(package);
     }
 
-    /// `met` is the records that the walk read itself, which must not count twice.
-    fn add_enclosing(&mut self, mut records: Vec<EnclosingRecord>, met: Vec<(PathBuf, Arc<Package>)>) {
-        if records.is_empty() {
-            return;
-        }
-        let real = |(path, package)| Some((fs::canonicalize::<PathBuf>(path).ok()?, package));
-        let met: HashMap<PathBuf, Arc<Package>> = met.into_iter().filter_map(real).collect();
+    fn add_enclosing(&mut self, mut records: Vec<EnclosingRecord>) {
         records.sort_by_cached_key(|record| (record.path.components().count(), record.path.clone()));
         for record in records {
             let mut files: Vec<Fingerprint> = record.files.iter().map(Place::fingerprint).collect();
             files.retain(|file| !self.listed.contains_key(file));
             if !files.is_empty() {
-                let known = met.get(&record.path).cloned();
-                let package =
-                    known.unwrap_or_else(|| self.install(record.identity, &record.path.to_string_lossy()));
-                self.listed.extend(files.into_iter().map(|file| (file, package.clone())));
+                self.install(record.identity, &record.path.to_string_lossy(), files);
             }
         }
     }
