@@ -213,7 +213,7 @@ fn an_archive_is_found_behind_a_program_or_a_script() {
     let (zip, tar) = (containers::zip(members), containers::tar(members));
     let script = ["#!/bin/sh\n", &"# A line of the licence.\n".repeat(2000), "exit\n"].concat();
     let padded = [fixture("clean.so"), vec![0; 1000]].concat();
-    let launcher = [&fixture("styles-windows.dll")[..], b"#!python.exe\r\n"].concat();
+    let launcher = [&fixture("cuda_clean-clang-cuda-windows.dll")[..], b"#!python.exe\r\n"].concat();
     for front in [&fixture("clean.so"), &padded, &launcher, script.as_bytes()] {
         for archive in [&zip, &tar, &containers::compress("gz", &tar), &containers::compress("bz2", &tar)] {
             let whole = [front, archive].concat();
@@ -229,8 +229,12 @@ fn an_archive_is_found_behind_a_program_or_a_script() {
 #[test]
 fn files_that_only_resemble_archives_are_passed_over() {
     let numbers: Vec<u8> = [93_u32, 1, 5, 0, 0, 0].iter().flat_map(|number| number.to_le_bytes()).collect();
-    let signed =
-        [&fixture("styles-windows.dll")[..], &[0x10, 0x27, 0, 0, 0, 2, 2, 0], b"\x1f\x8b\x08 PK\x03\x04"].concat();
+    let signed = [
+        &fixture("cuda_clean-clang-cuda-windows.dll")[..],
+        &[0x10, 0x27, 0, 0, 0, 2, 2, 0],
+        b"\x1f\x8b\x08 PK\x03\x04",
+    ]
+    .concat();
     let members: containers::Members = &[
         ("numbers", &numbers),
         ("words", b"hsqs and MSCF and Rar! are magic, as is 070707"),

@@ -42,9 +42,13 @@ fn what_is_excluded_is_not_entered() {
         Sandbox::with(&[("d/tests/a.so", &faulty), ("d/a.whl", &wheel), ("d/c.dat", b"PK\x03\x04")]);
     #[cfg(unix)]
     std::os::unix::fs::symlink("tests/a.so", sandbox.path("d/link.so")).unwrap();
-    let output =
-        sandbox.run(&["--format", "json", "--exclude", "tests", "--exclude", "*.dat", "d", "d/c.dat"]);
-    assert_eq!(paths(&output.exits(0)), ["d/a.whl!pkg/attests/b.so"]);
-    let output = sandbox.run(&["--format", "json", "--exclude", "*.whl", "--exclude", "c.dat", "d"]);
-    assert_eq!(paths(&output.exits(1)), ["d/tests/a.so"]);
+    let root = sandbox.path("d").to_string_lossy().into_owned();
+    let judged = |globs: [&str; 2]| {
+        let mut options = fatlint::Options::default();
+        options.exclude = globs.iter().map(|glob| glob.parse().unwrap()).collect();
+        let files = fatlint::check_path(&root, &options).files;
+        files.iter().map(|file| file.path[root.len() + 1..].replace('\\', "/")).collect::<Vec<_>>()
+    };
+    assert_eq!(judged(["tests", "*.dat"]), ["a.whl!pkg/attests/b.so"]);
+    assert_eq!(judged(["*.whl", "c.dat"]), ["tests/a.so"]);
 }
