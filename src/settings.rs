@@ -9,6 +9,7 @@ use crate::glob::PathGlob;
 use crate::gpu::Gpu;
 
 /// The part of the options that bears on reading.
+#[derive(Clone)]
 pub struct Settings {
     pub detail: Detail,
     /// The GPUs that the question is about; empty if it is about every target.

@@ -1,9 +1,13 @@
 //! Reads what the dynamic linker reads, and works out which files share a process.
 
 mod elf;
+mod exports;
 mod pe;
+mod process;
 
 use crate::model::Linkage;
+pub use exports::{Export, Exports};
+pub use process::{LinkedFile, Process, processes};
 
 /// More entries than this in one table of libraries or versions are a sign of damage.
 const MOST_ENTRIES: usize = 4096;

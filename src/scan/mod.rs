@@ -21,11 +21,13 @@ use crate::fatbin::kpack::Marker;
 use crate::gap::Gap;
 use crate::inflate::Inflater;
 use crate::input::{self, Contents, Format, Origin, Visitor, Walked};
-use crate::linkage;
+use crate::linkage::{self, Exports, LinkedFile};
+use crate::model::{Form, Linkage};
 use crate::settings::{Detail, Settings};
 use binary::{FileReader, Outcome};
 use kept::{Keeper, Kept};
-pub use linked::LinkedFiles;
+use linked::Linked;
+pub use linked::{LinkedFiles, Overlap};
 pub use scanned::Scanned;
 
 #[derive(Clone, Copy)]
@@ -75,13 +77,14 @@ pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) 
         without_gpu_code: Pile::default(),
         split_binaries: Pile::default(),
         archives: Pile::default(),
+        linked: Pile::default(),
     };
     let walked = match input {
         Input::Paths(paths) => input::walk_paths(paths, settings, &scanner),
         Input::Bytes { name, bytes } => input::walk_bytes(name, bytes, settings, &scanner),
     };
     scanner.join_debug_files();
-    scanner.join_split_halves();
+    let archives = scanner.join_split_halves();
     let mut failures = scanner.failures.take();
     failures.sort_by(|one, other| (&one.0.path, &one.1).cmp(&(&other.0.path, &other.1)));
     failures.dedup_by(|one, other| (&one.0.path, &one.1) == (&other.0.path, &other.1));
@@ -94,7 +97,7 @@ pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) 
         without_gpu_code: scanner.without_gpu_code.take(),
         side_files: scanner.side_files.take(),
         walked,
-        linked: LinkedFiles,
+        linked: LinkedFiles::new(scanner.linked.take(), archives),
     }
 }
 
@@ -106,6 +109,22 @@ pub fn with_binary(file: &[u8], settings: &Settings, then: impl FnOnce(&Scanned)
             .host(None, None)
     {
         then(&scanned);
+    }
+}
+
+/// Reads a split binary together with the archives that its markers lead to.
+fn with_archives(
+    reader: &FileReader,
+    markers: &[Marker],
+    shelf: &split::Shelf,
+    then: impl FnOnce(Scanned) -> Result<()>,
+) -> Result<()> {
+    let locate = |marker| shelf.locate(marker, reader.origin, reader.settings);
+    let found: Vec<_> = markers.iter().map(locate).collect();
+    let opened: Vec<_> = found.iter().map(split::Found::open).collect();
+    match reader.host(None, Some(&opened))? {
+        Outcome::Read(scanned) => then(*scanned),
+        Outcome::Split(_) | Outcome::NoGpuCode => Ok(()),
     }
 }
 
@@ -145,6 +164,7 @@ struct Scanner<'s, T> {
     results: Pile<(Origin, T)>,
     failures: Pile<(Origin, Gap)>,
     without_gpu_code: Pile<Origin>,
+    linked: Pile<Linked>,
     /// These wait for the end of the walk, since their other halves may be in any input.
     awaiting_debug_files: Pile<(Origin, Kept)>,
     split_binaries: Pile<(Origin, Contents<'static>, Vec<Marker>)>,
@@ -184,6 +204,7 @@ impl<T: Send> Visitor for Scanner<'_, T> {
         self.split_binaries.retain(|(origin, ..)| is_outside(origin));
         self.debug_files.retain(|file| is_outside(&file.origin));
         self.awaiting_debug_files.retain(|(origin, _)| is_outside(origin));
+        self.linked.retain(|linked| is_outside(&linked.file.origin));
         self.archives.retain(|(origin, _)| is_outside(origin));
     }
 
@@ -218,9 +239,14 @@ impl<T: Send> Scanner<'_, T> {
 
     fn read_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&[u8]>) -> Result<()> {
         match self.reading(origin, contents).host(library, None)? {
-            Outcome::Read(scanned) => self.deliver(*scanned),
+            Outcome::Read(scanned) => self.deliver_host(*scanned, contents)?,
             Outcome::Split(markers) => self.split_binaries.push((origin.clone(), contents.keep()?, markers)),
-            Outcome::NoGpuCode => self.without_gpu_code.push(origin.clone()),
+            Outcome::NoGpuCode => {
+                self.without_gpu_code.push(origin.clone());
+                if self.settings.detail == Detail::Everything && library.is_none() {
+                    self.note_linked(origin, linkage::read(contents), None);
+                }
+            }
         }
         Ok(())
     }
@@ -237,8 +263,31 @@ impl<T: Send> Scanner<'_, T> {
         Ok(())
     }
 
+    fn deliver_host(&self, mut scanned: Scanned, contents: &Contents) -> Result<()> {
+        let origin = scanned.origin;
+        scanned.binary.linkage = linkage::read(contents);
+        let linkage = scanned.binary.linkage.clone();
+        let may_share = self.settings.detail == Detail::Everything && scanned.binary.form != Form::Object;
+        let exports = may_share.then(|| Exports::of(contents, &scanned.binary));
+        self.deliver(scanned);
+        match exports {
+            Some(Some(exports)) => {
+                self.note_linked(origin, linkage, Some((exports, self.keeper.keep(origin, contents)?)))
+            }
+            Some(None) => self.note_linked(origin, linkage, None),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// A file that needs nothing brings no others into a process.
+    fn note_linked(&self, origin: &Origin, linkage: Linkage, exporting: Option<(Exports, Kept)>) {
+        if exporting.is_some() || !linkage.needed.is_empty() {
+            self.linked.push(Linked { file: LinkedFile { origin: origin.clone(), linkage }, exporting });
+        }
+    }
+
     fn deliver(&self, mut scanned: Scanned) {
-        scanned.binary.linkage = linkage::read(scanned.file);
         scanned.complete(self.settings);
         self.results.push((scanned.origin.clone(), (self.each)(&scanned)));
     }
@@ -258,19 +307,15 @@ impl<T: Send> Scanner<'_, T> {
         });
     }
 
-    fn join_split_halves(&self) {
+    /// Gives back the archives.
+    fn join_split_halves(&self) -> Vec<(Origin, Contents<'static>)> {
         let mut archives = self.archives.take();
         archives.sort_by(|one, other| (one.0.input, &one.0.path).cmp(&(other.0.input, &other.0.path)));
-        let shelf = split::Shelf::new(archives);
+        let shelf = split::Shelf::new(archives.clone());
         self.split_binaries.take().par_iter().for_each(|(origin, contents, markers)| {
             self.guarded(origin, || {
-                let found: Vec<_> =
-                    markers.iter().map(|marker| shelf.locate(marker, origin, self.settings)).collect();
-                let opened: Vec<_> = found.iter().map(split::Found::open).collect();
-                if let Outcome::Read(scanned) = self.reading(origin, contents).host(None, Some(&opened))? {
-                    self.deliver(*scanned);
-                }
-                Ok(())
+                let deliver = |scanned: Scanned| self.deliver_host(scanned, contents);
+                with_archives(&self.reading(origin, contents), markers, &shelf, deliver)
             });
         });
         shelf.unused().par_iter().for_each(|(origin, contents)| {
@@ -278,6 +323,7 @@ impl<T: Send> Scanner<'_, T> {
                 self.reading(origin, contents).archive().map(|scanned| self.deliver(scanned))
             });
         });
+        archives
     }
 }
 
