@@ -1,5 +1,8 @@
 //! Bundles and code objects, sound and damaged.
 
+mod nvcc;
+mod openmp;
+
 use crate::support::synthetic::{self, Module};
 use crate::support::{fat, find, fixture, patched};
 use crate::{assert_says, check, said};

@@ -2,7 +2,7 @@
 
 use crate::run::{Output, Sandbox, command};
 use crate::support::containers::zip;
-use crate::support::{fat, fixture, synthetic};
+use crate::support::{fat, fixture, patched, synthetic};
 
 /// The split `wave.so`, and its archives for gfx1030 and gfx90a.
 fn halves(zstd: bool) -> (Vec<u8>, Vec<Vec<u8>>) {
@@ -89,4 +89,64 @@ fn the_runtimes_variable_replaces_the_search_paths() {
         |variable| Output::of(command(&sandbox.path("")).env(variable, "elsewhere.kpack").arg("lib"), b"");
     with("ROCM_KPACK_PATH").exits(0).says("against gfx90a");
     with("ROCM_KPACK_PATH_PREFIX").exits(1).says("against gfx1030 and gfx90a");
+}
+
+fn archive_of(target: &str, kernels: &[&str]) -> Vec<u8> {
+    let processor = target.split(':').next().unwrap();
+    let modules: Vec<_> = kernels.iter().map(|name| synthetic::code_object(processor, &[name])).collect();
+    fat::kpack(target, &modules, false)
+}
+
+/// A split object whose two modules register the kernels `a` and `b`.
+fn two_modules() -> Vec<u8> {
+    let modules = ["a", "b"].map(|name| synthetic::sound(&[name], &["gfx90a"]));
+    fat::split(&synthetic::host(&modules))
+}
+
+#[test]
+fn the_release_decides_whether_a_partial_archive_hides_the_full_one() {
+    let (partial, full) = (archive_of("gfx90a:xnack-", &["a"]), archive_of("gfx90a", &["a", "b"]));
+    // In a zip, since not every file system allows a colon.
+    let package = |archives: [&[u8]; 2]| {
+        zip(&[
+            ("lib/a.o", &two_modules()),
+            (".kpack/demo_gfx90a:xnack-.kpack", archives[0]),
+            (".kpack/demo_gfx90a.kpack", archives[1]),
+        ])
+    };
+    let sandbox = Sandbox::with(&[("a.zip", &package([&partial, &full]))]);
+    sandbox.run(&["a.zip", "--rocm", "7.14"]).exits(1).says("error[missing-kpack]").says("is tried before");
+    sandbox.run(&["a.zip", "--rocm", "10.0"]).exits(0).omits("missing-kpack");
+    sandbox.run(&["a.zip"]).exits(0).says("warning[missing-kpack]");
+
+    // The more specific archive comes first, so a partial one behind it hides nothing.
+    sandbox
+        .write("a.zip", package([&archive_of("gfx90a:xnack-", &["a", "b"]), &archive_of("gfx90a", &["a"])]));
+    sandbox.run(&["a.zip", "--rocm", "7.14"]).exits(0).omits("missing-kpack");
+}
+
+#[test]
+fn an_archive_that_another_would_overwrite_is_no_fallback() {
+    let sandbox = Sandbox::with(&[
+        ("a.zip", &zip(&[("lib/a.o", &two_modules()), (ARCHIVES[1], &archive_of("gfx90a", &["a"]))])),
+        ("b.zip", &zip(&[(ARCHIVES[1], &archive_of("gfx90a", &["a", "b"]))])),
+    ]);
+    sandbox.run(&["a.zip", "b.zip", "--rocm", "10.0"]).exits(1).says("lacks stage/lib#1");
+}
+
+#[test]
+fn no_compiler_flag_is_offered_for_a_fault_of_packaging() {
+    let sandbox = Sandbox::with(&[("lib/a.o", &two_modules())]);
+    let check = || {
+        let output = sandbox.run(&["--gpu", "MI210", "lib"]).exits(1);
+        output.says("no rebuild").says("device package for gfx90a").omits("offload-arch")
+    };
+    check().says("no kpack archive");
+    sandbox.write(ARCHIVES[1], archive_of("gfx90a", &["a"]));
+    check().says("lacks stage/lib#1");
+    let full = archive_of("gfx90a", &["a", "b"]);
+    let foreign = memchr::memmem::find_iter(&full, "stage/lib")
+        .fold(full.clone(), |foreign, at| patched(&foreign, at, b"other"));
+    sandbox.write(ARCHIVES[1], foreign);
+    check().says("holds nothing of stage/lib").says("overwritten");
 }

@@ -1,0 +1,2 @@
+__device__ int total;
+__global__ void add(int *in) { total += *in; }
