@@ -142,6 +142,14 @@ fn damage_inside_code_that_holds_together_is_reported() {
 }
 
 #[test]
+fn a_code_object_too_old_to_read_is_listed_and_is_no_gap() {
+    let version_2 = patched(&synthetic::code_object("gfx90a", &["k"]), 8, &[0]);
+    assert_says(&version_2, 2, "v2 is not supported");
+    let report = check(&carrying(&version_2));
+    assert_eq!((found(&report), said(&report)), ((1, "gfx90a".into()), String::new()));
+}
+
+#[test]
 fn endless_false_headers_are_refused() {
     let header = &sample("image.cubin")[..64];
     assert_says(&carrying(&patched(header, 40, &[0xff; 4]).repeat(1000)), 2, "false headers");

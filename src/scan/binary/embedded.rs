@@ -5,8 +5,9 @@ use foldhash::HashSet;
 use super::FileReader;
 use super::read_ahead::ReadAhead;
 use crate::fatbin::{Embedded, Stored};
+use crate::gap::GapKind;
 use crate::host::Image;
-use crate::model::{DeviceCode, Flaw, Form, Loading};
+use crate::model::{DeviceCode, Flaw, Form, Loading, Module, Runtime};
 use crate::register::{Wrapper, Wrappers};
 use crate::scan::Scanned;
 use crate::scan::locate::Located;
@@ -24,6 +25,7 @@ impl<'a> FileReader<'_, 'a> {
         let mut modules =
             self.read_modules(located, Form::DeviceOnly, Loading::OnRequest, ReadAhead::default());
         modules.retain(|(module, _)| !is_a_near_miss(&module.device));
+        modules.iter_mut().for_each(|(module, _)| excuse_old_formats(module));
         let count = modules.len();
         scanned.append(modules);
         count
@@ -34,6 +36,16 @@ impl<'a> FileReader<'_, 'a> {
 fn is_a_near_miss(device: &DeviceCode) -> bool {
     let unreadable = device.defects.iter().filter(|defect| matches!(defect.flaw, Flaw::Unreadable { .. }));
     unreadable.count() >= device.objects.len() && device.gaps.is_empty()
+}
+
+/// ROCm's own runtime keeps code objects of version 2 for its oldest GPUs. No name is looked up
+/// in embedded code, and their targets are known, so nothing about them stays unjudged.
+fn excuse_old_formats(module: &mut Module) {
+    match module.runtime {
+        Runtime::Hip => module.device.gaps.retain(|gap| gap.kind != GapKind::Format),
+        // An entry of an unknown kind may serve any GPU.
+        Runtime::Cuda | Runtime::OpenMp => {}
+    }
 }
 
 /// The wrappers that point at embedded code. A file that has its runtime linked in and its
