@@ -176,7 +176,7 @@ fn a_ptx_file_is_device_code_however_it_was_saved() {
         let sandbox = Sandbox::with(&[("a.ptx", saved.as_bytes())]);
         sandbox.run(&["list", "--symbols", "."]).exits(0).says("compute_75").says("answer");
     }
-    assert_says(ptx[..ptx.rfind('}').unwrap()].as_bytes(), 1, "the PTX is cut short");
+    assert_says(&ptx.as_bytes()[..ptx.rfind('}').unwrap()], 1, "the PTX is cut short");
 }
 
 #[test]
