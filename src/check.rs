@@ -1,126 +1,110 @@
-//! The pipeline: input → facts → observations → policy → findings.
+//! The pipeline: input → inventory → observations → policy → findings.
 
-use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
-use crate::device;
-use crate::gpu::Target;
+use foldhash::HashMap;
+
 use crate::input::Origin;
-use crate::model::Binary;
+use crate::inventory::{File, Inventory};
 use crate::options::Options;
 use crate::policy::Sieve;
 use crate::report::{FileReport, Report};
-use crate::rules::{self, Coverage, Finding, Observation};
-use crate::scan::{self, Input, Scan, Scanned};
-use crate::settings::Detail;
+use crate::rules::{self, Advice, Finding, Observation, PackageName, Severity, Topic};
+use crate::scan::{Input, Scanned};
+use crate::settings::{Detail, Settings};
 
-/// What the rules made of one binary.
-pub struct Judged {
-    pub file: FileReport,
-    pub findings: Vec<Finding>,
-    coverage: Coverage,
-}
-
-impl Judged {
-    /// The file's facts, with no rule applied.
-    pub fn unjudged(scanned: &Scanned, options: &Options) -> Self {
-        let (file, coverage) = (
-            FileReport::of(scanned.origin, &scanned.binary),
-            Coverage::of(&scanned.binary, &options.platform()),
-        );
-        Self { file, findings: Vec::new(), coverage }
-    }
+/// A check, with the facts that it rests on.
+pub struct Examined<T> {
+    pub inventory: Inventory,
+    pub report: Report,
+    /// What the caller took from each of the inventory's files.
+    pub extras: Vec<T>,
 }
 
 pub fn run(input: Input, options: &Options) -> Report {
-    let sieve = Sieve::new(&options.policy);
-    let settings = options.settings(Detail::Everything);
-    let scan = scan::scan(input, &settings, |scanned| {
-        judge(scanned, options, |observation| sieve.keeps(scanned.origin, observation))
-    });
-    let across = rules::interposed_across_files(&scan.linked, &settings, &options.platform());
-    let mut report = assemble(scan, input, options, |origin, observation| sieve.keeps(origin, observation));
-    for (origin, observation) in across {
-        report.findings.extend(rules::group(&origin, vec![observation]));
-    }
-    sieve.account(&mut report);
-    report
+    examine(input, options, &options.settings(Detail::Everything), |_, _| ()).report
 }
 
-pub fn judge(scanned: &Scanned, options: &Options, keeps: impl Fn(&mut Observation) -> bool) -> Judged {
-    let mut judged = Judged::unjudged(scanned, options);
-    let mut observations = rules::apply(scanned, &options.platform(), &mut judged.file.notes);
-    observations.retain_mut(keeps);
-    add_source_lines(scanned, &mut observations);
-    Judged { findings: rules::group(scanned.origin, observations), ..judged }
-}
-
-pub fn assemble(
-    scan: Scan<Judged>,
+/// `while_open` sees each file with GPU code, and may change what the rules observed in it.
+pub fn examine<T: Send>(
     input: Input,
     options: &Options,
-    keeps: impl Fn(&Origin, &mut Observation) -> bool,
-) -> Report {
-    let mut report = Report { without_gpu_code: scan.without_gpu_code.len(), ..Report::default() };
-    let mut coverage = Coverage::default();
-    for (_, judged) in scan.results {
-        report.files.push(judged.file);
-        report.findings.extend(judged.findings);
-        coverage.merge(judged.coverage);
+    settings: &Settings,
+    while_open: impl Fn(&Scanned, &mut Vec<Observation>) -> T + Sync,
+) -> Examined<T> {
+    let (platform, sieve) = (options.platform(), Sieve::new(&options.policy));
+    let (inventory, judged) = Inventory::take(input, settings, |scanned| {
+        let mut observations = rules::apply(scanned, &platform);
+        let extra = while_open(scanned, &mut observations);
+        sieve.apply(scanned.origin, &mut observations);
+        rules::add_source_lines(scanned, &mut observations);
+        (rules::group(scanned.origin, observations), extra)
+    });
+    let (findings, extras): (Vec<Vec<Finding>>, Vec<T>) = judged.into_iter().unzip();
+    let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
+
+    let whole = rules::whole::apply(&inventory, &input.as_origin(), settings, &platform);
+    for (origin, mut observations) in by_file(whole.observations) {
+        sieve.apply(&origin, &mut observations);
+        findings.extend(rules::group(&origin, observations));
     }
-    // What could not be read may well hold the code that was asked for.
-    if scan.failures.is_empty() {
-        let whole = input.as_origin();
-        let mut observations = coverage.gaps(&options.platform());
-        observations.retain_mut(|observation| keeps(&whole, observation));
-        report.findings.extend(rules::group(&whole, observations));
-    }
-    report.files.extend(scan.without_gpu_code.iter().filter(|origin| origin.named).map(FileReport::empty));
-    for failures in scan.failures.chunk_by(|one, other| one.0.path == other.0.path) {
-        let unchecked = failures.iter().map(|(_, cause)| cause.to_string()).collect();
-        report.files.push(FileReport { unchecked, ..FileReport::empty(&failures[0].0) });
-    }
-    report.files.sort_by(|one, other| one.path.cmp(&other.path));
-    report
+    findings.sort_by(|one, other| {
+        (&one.path, one.severity, one.rule).cmp(&(&other.path, other.severity, other.rule))
+    });
+    name_packages(&inventory, &mut findings);
+
+    let mut report = Report {
+        files: file_reports(&inventory, whole.notes),
+        findings,
+        without_gpu_code: inventory.without_gpu_code.len(),
+        excluded: inventory.excluded,
+        ..Report::default()
+    };
+    sieve.account(&mut report);
+    Examined { inventory, report, extras }
 }
 
-/// Line tables are read only for the kernels that findings name.
-fn add_source_lines(scanned: &Scanned, observations: &mut [Observation]) {
-    let mut wanted: HashMap<(usize, usize), Vec<usize>> = HashMap::default();
-    for (index, observation) in observations.iter().enumerate() {
-        if let Some(place) = entry_with_lines(&scanned.binary, observation) {
-            wanted.entry(place).or_default().push(index);
+fn by_file(observations: Vec<(Origin, Observation)>) -> impl Iterator<Item = (Origin, Vec<Observation>)> {
+    let mut files: BTreeMap<(String, usize), (Origin, Vec<Observation>)> = BTreeMap::new();
+    for (origin, observation) in observations {
+        let key = (origin.path.clone(), origin.position);
+        files.entry(key).or_insert((origin, Vec::new())).1.push(observation);
+    }
+    files.into_values()
+}
+
+/// Someone who only installed a package cannot follow advice about its source.
+fn name_packages(inventory: &Inventory, findings: &mut [Finding]) {
+    if findings.is_empty() {
+        return;
+    }
+    let mut owners = HashMap::default();
+    for (file, package) in inventory.files.iter().filter_map(|file| Some((file, file.package.as_ref()?))) {
+        owners.insert(file.origin.path.as_str(), package);
+        owners.extend(file.loose_folder().map(|(folder, _)| (folder, package)));
+    }
+    owners.extend(inventory.named_packages.iter().map(|package| (package.path.as_str(), package)));
+    for finding in findings {
+        let Some(package) = owners.get(finding.path.as_str()) else { continue };
+        let name = PackageName::of(package);
+        let has_advice = finding.advice.iter().any(|advice| advice.topic == Topic::IfInstalled);
+        if finding.severity == Severity::Error && !package.named && !has_advice {
+            let text = format!("try another version or build than {name}, and report this to its makers");
+            finding.advise(Advice { topic: Topic::IfInstalled, text });
+        }
+        finding.package = Some(name);
+    }
+}
+
+fn file_reports(inventory: &Inventory, notes: Vec<(String, String)>) -> Vec<FileReport> {
+    let named = inventory.without_gpu_code.iter().filter(|file| file.origin.named);
+    let all: Vec<&File> = inventory.files.iter().chain(named).chain(&inventory.unreadable).collect();
+    let mut files: Vec<FileReport> = all.into_iter().map(FileReport::of).collect();
+    files.sort_by(|one, other| one.path.cmp(&other.path));
+    for (path, note) in notes {
+        if let Ok(index) = files.binary_search_by(|file| file.path.cmp(&path)) {
+            files[index].notes.push(note);
         }
     }
-    for module in wanted.keys().map(|(module, _)| *module).collect::<HashSet<usize>>() {
-        // The module has been read once already, and a location is only a courtesy.
-        let _ = scanned.code(
-            module,
-            |entry, _| wanted.contains_key(&(module, entry)),
-            |entry, _, bytes| {
-                let asking = &wanted[&(module, entry)];
-                let names = asking.iter().filter_map(|index| observations[*index].symbol.as_ref());
-                let lines = device::kernel_lines(
-                    bytes,
-                    &names.map(|symbol| symbol.name_on_device().as_bytes()).collect(),
-                );
-                for index in asking {
-                    if let Some(symbol) = &mut observations[*index].symbol {
-                        symbol.location = lines.get(symbol.name_on_device().as_bytes()).cloned();
-                    }
-                }
-                Ok(())
-            },
-        );
-    }
-}
-
-/// The module and entry of a code object that has the observation's kernel or its twin.
-fn entry_with_lines(binary: &Binary, observation: &Observation) -> Option<(usize, usize)> {
-    let symbol = observation.symbol.as_ref()?;
-    let holders: &[Target] = &symbol.device_targets;
-    let mut objects = binary.modules[symbol.module].device.objects.iter();
-    Some((
-        symbol.module,
-        objects.find(|object| object.has_line_table && holders.contains(&object.target))?.entry,
-    ))
+    files
 }

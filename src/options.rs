@@ -1,10 +1,11 @@
 //! What a caller can ask for.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::glob::PathGlob;
-use crate::gpu::{Gpu, Platform, Release};
+use crate::gpu::{Driver, Gpu, Platform, Release};
 use crate::policy::Policy;
 use crate::settings::{Detail, Limits, Progress, Settings};
 
@@ -16,6 +17,8 @@ pub struct Options {
     pub gpus: Vec<Gpu>,
     /// The oldest ROCm release that must be able to load the input.
     pub rocm: Option<Release>,
+    /// The oldest NVIDIA driver that must be able to load the input.
+    pub cuda: Option<Driver>,
     /// Rule levels, allowances and the baseline.
     pub policy: Policy,
     /// Files, folders and package members to leave out.
@@ -26,6 +29,9 @@ pub struct Options {
     pub kpack_path: Vec<PathBuf>,
     /// kpack archives to search before its own paths, as `ROCM_KPACK_PATH_PREFIX` does.
     pub kpack_path_prefix: Vec<PathBuf>,
+    /// Folders that replace a library's search for its per-GPU files, by the name of the environment
+    /// variable that does so at run time, such as `ROCBLAS_TENSILE_LIBPATH`.
+    pub side_file_folders: BTreeMap<String, PathBuf>,
     /// Limits of size and nesting.
     pub limits: Limits,
     /// Counters that another thread can watch while a check runs.
@@ -34,7 +40,10 @@ pub struct Options {
 
 impl Options {
     pub(crate) fn platform(&self) -> Platform {
-        Platform { gpus: self.gpus.clone(), rocm: self.rocm }
+        let mut gpus = self.gpus.clone();
+        let mut seen = foldhash::HashSet::default();
+        gpus.retain(|gpu| seen.insert(gpu.target().clone()));
+        Platform { gpus, rocm: self.rocm, cuda: self.cuda }
     }
 
     pub(crate) fn settings(&self, detail: Detail) -> Settings {
@@ -45,6 +54,7 @@ impl Options {
             debug_dirs: self.debug_dirs.clone(),
             kpack_path: self.kpack_path.clone(),
             kpack_path_prefix: self.kpack_path_prefix.clone(),
+            side_file_folders: self.side_file_folders.clone(),
             limits: self.limits,
             progress: self.progress.clone(),
         }

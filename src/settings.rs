@@ -1,6 +1,7 @@
 //! What the readers are told: how much to read, where to look, and the limits that keep hostile
 //! input in bounds.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -18,6 +19,7 @@ pub struct Settings {
     pub debug_dirs: Vec<PathBuf>,
     pub kpack_path: Vec<PathBuf>,
     pub kpack_path_prefix: Vec<PathBuf>,
+    pub side_file_folders: BTreeMap<String, PathBuf>,
     pub limits: Limits,
     pub progress: Arc<Progress>,
 }

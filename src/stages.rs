@@ -36,18 +36,13 @@ pub fn read(bytes: &[u8]) -> usize {
 pub fn with_rules(bytes: &[u8], measure: impl FnOnce(&dyn Fn() -> usize)) {
     let options = Options::default();
     scan::with_binary(bytes, &options.settings(Detail::Everything), |binary| {
-        measure(&|| rules::apply(binary, &options.platform(), &mut Vec::new()).len())
+        measure(&|| rules::apply(binary, &options.platform()).len())
     });
 }
 
 /// Reads a log as `fatlint why` does, and counts the names in it that fit `name`.
-#[cfg(feature = "cli")]
 pub fn read_log(log: &str, name: &str) -> usize {
-    crate::cli::why::clues::Clues::parse(log)
-        .names
-        .iter()
-        .filter_map(|pattern| pattern.likeness(name))
-        .count()
+    crate::why::Clues::parse(log).names.iter().filter_map(|pattern| pattern.likeness(name)).count()
 }
 
 fn loaded(bytes: &[u8]) -> Option<Image<'_>> {

@@ -1,9 +1,22 @@
-//! A path without the parts that change from one release to the next.
+//! Installed paths as text: without the parts that change between releases, and without detours.
 
 /// Drops dotted version numbers, the numbers after `.so`, Python's version tag, and the hash that
 /// auditwheel and delvewheel add. Digits that are part of a name, as in `rocm64`, stay.
 pub fn versionless(path: &str) -> String {
     let parts: Vec<String> = path.split(['/', '\\']).map(part).collect();
+    parts.join("/")
+}
+
+/// `folder/path` without `.` and `..`. Steps above the top are dropped.
+pub fn resolved(folder: &str, path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
     parts.join("/")
 }
 
@@ -22,6 +35,7 @@ fn part(name: &str) -> String {
             '.' if word.strip_prefix("cp").is_some_and(|tag| is_number(tag.trim_end_matches('t'))) => {
                 1 + word.len()
             }
+            '.' if is_hash && after[word.len()..].starts_with(".so") => 1 + word.len(),
             '.' if kept.ends_with(".so") && is_number(word) => 1 + word.len(),
             '-' | '_' | '.' => version_length(after).map_or(0, |length| 1 + length),
             _ if kept.is_empty() => version_length(rest).unwrap_or(0),
@@ -60,6 +74,7 @@ mod tests {
             ("opt/rocm-6.2.1/lib/libx-1.2.so", "opt/rocm-7.0/lib/libx-1.10.so"),
             ("ops.cpython-312-x86_64-linux-gnu.so", "ops.cpython-39-x86_64-linux-gnu.so"),
             ("_C.cp312-win_amd64.pyd", "_C.cp313t-win_amd64.pyd"),
+            ("a.libs/libnvjpeg.02b6d700.so.12", "a.libs/libnvjpeg.8dd2b5e6.so.12"),
             ("1.0/a.so", "1.1/a.so"),
         ] {
             assert_eq!(versionless(old), versionless(new));

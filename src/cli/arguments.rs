@@ -1,19 +1,22 @@
 //! The arguments that several commands share.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum};
 
-use super::{check, demangle, diff, explain, extract, generate, list, why};
-use crate::gpu::{self, Gpu, Release};
+use super::{check, demangle, diff, environment, explain, extract, generate, list, support, why};
+use crate::glob::PathGlob;
+use crate::gpu::{Driver, Gpu, Release};
+use crate::inventory::side_files;
 use crate::options::Options;
 
 const EXAMPLES: &str = "\
 Examples:
   fatlint build/libkernels.so                 check a library; `check` may be left out
   fatlint --gpu MI300X,gfx1100 dist/*.whl     will these wheels run on those GPUs?
+  fatlint support                             will this environment run on this machine?
   fatlint why \"Cannot find Symbol with name: _Z4foldILi64EEvPi\" .venv
   fatlint list librocrand1_5.3.3-4_amd64.deb
 
@@ -33,6 +36,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     Check(check::Check),
+    Support(support::Support),
     Why(why::Why),
     List(list::List),
     Extract(extract::Extract),
@@ -90,6 +94,9 @@ impl Arguments {
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
 pub struct Reading {
+    /// Leave out the files, folders and package members that match, such as '*/tests'
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<PathGlob>,
     /// Also look here for separate debug files and PDBs
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -104,19 +111,20 @@ pub struct Reading {
 
 impl Reading {
     pub fn options(&self) -> Result<Options> {
-        let paths = |name| -> Vec<PathBuf> {
-            let list = std::env::var_os(name).unwrap_or_default();
-            std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
-        };
         if let Some(missing) = self.debug_dir.iter().find(|folder| !folder.is_dir()) {
             anyhow::bail!("--debug-dir {}: it is not a folder", missing.display());
         }
         let mut options = Options {
+            exclude: self.exclude.clone(),
             debug_dirs: self.debug_dir.clone(),
-            kpack_path: paths("ROCM_KPACK_PATH"),
-            kpack_path_prefix: paths("ROCM_KPACK_PATH_PREFIX"),
+            kpack_path: environment::paths_in("ROCM_KPACK_PATH"),
+            kpack_path_prefix: environment::paths_in("ROCM_KPACK_PATH_PREFIX"),
             ..Options::default()
         };
+        for library in side_files::libraries() {
+            let folder = std::env::var_os(library.variable).filter(|folder| !folder.is_empty());
+            options.side_file_folders.extend(folder.map(|folder| (library.variable.into(), folder.into())));
+        }
         options.limits.inflated = self.max_inflated;
         options.limits.nesting = self.max_nesting.map_or(options.limits.nesting, usize::from);
         Ok(options)
@@ -143,28 +151,41 @@ pub struct Platform {
     gpu: Vec<String>,
     /// The oldest ROCm release that must be able to load it, such as 6.2
     #[arg(long, value_name = "VERSION")]
-    pub rocm: Option<Release>,
+    rocm: Option<Release>,
+    /// The oldest NVIDIA driver that must be able to load it: the CUDA version that nvidia-smi
+    /// prints, such as 12.4, or the driver's own number
+    #[arg(long, value_name = "VERSION")]
+    cuda: Option<Driver>,
 }
 
 impl Platform {
-    /// The GPUs on the command line, or else the others, with `native` resolved.
-    pub fn gpus_or(&self, others: Vec<Gpu>, others_are_native: bool) -> Result<Vec<Gpu>> {
-        let (mut gpus, native) = match Gpu::parse_list_with_native(&self.gpu.join(","))? {
-            (named, false) if named.is_empty() => (others, others_are_native),
-            named => named,
-        };
-        if native {
-            let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-            let found = gpu::this_machine(variable)?.gpus;
-            anyhow::ensure!(!found.is_empty(), "`native` found no GPU on this machine; name the GPU instead");
-            gpus.extend(found);
-        }
-        let mut seen = foldhash::HashSet::default();
-        gpus.retain(|gpu| seen.insert(gpu.target().clone()));
-        Ok(gpus)
+    /// Puts what was typed in the place of what `options` holds from a config file.
+    pub fn apply(&self, options: &mut Options, config_has_native: bool) -> Result<()> {
+        options.rocm = self.rocm.or(options.rocm);
+        options.cuda = self.cuda.or(options.cuda);
+        apply_gpus(&self.gpu, options, config_has_native)
     }
 }
 
-pub fn as_paths(paths: &[PathBuf]) -> Vec<&Path> {
-    paths.iter().map(PathBuf::as_path).collect()
+pub fn apply_gpus(typed: &[String], options: &mut Options, config_has_native: bool) -> Result<()> {
+    let (named, mut native) = Gpu::parse_list_with_native(&typed.join(","))?;
+    if named.is_empty() && !native {
+        native = config_has_native;
+    } else {
+        options.gpus = named;
+    }
+    if native && !environment::take_this_machine(options)? {
+        anyhow::bail!("`native` found no GPU on this machine; name the GPU instead");
+    }
+    // Two products of one target each keep their column in a table.
+    let mut seen = foldhash::HashSet::default();
+    options.gpus.retain(|gpu| seen.insert(gpu.to_string()));
+    Ok(())
+}
+
+/// For the commands that write text or JSON.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
 }

@@ -26,7 +26,8 @@ Examples:
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Check {
-    /// Binaries, folders, static libraries, wheels, tarballs, debs, RPMs or conda packages
+    /// Binaries, folders, static libraries, wheels, tarballs, debs, RPMs, conda packages or
+    /// container images; - reads standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// How to write the report
@@ -104,8 +105,9 @@ impl Check {
 
     fn options(&self, config: Config) -> Result<Options> {
         let mut options = self.reading.options()?;
-        options.gpus = self.platform.gpus_or(config.gpus, config.native_gpus)?;
-        options.rocm = self.platform.rocm.or(config.rocm);
+        (options.gpus, options.rocm, options.cuda) = (config.gpus, config.rocm, config.cuda);
+        self.platform.apply(&mut options, config.native_gpus)?;
+        options.exclude.extend(config.exclude);
         options.policy = config.policy;
         for rule in &self.deny {
             if rule.trim().eq_ignore_ascii_case("warnings") {
@@ -133,7 +135,7 @@ fn write_baseline(terminal: &Terminal, path: &Path, report: &Report) -> Result<u
     let write = || {
         // A mistyped path must not empty a baseline, nor a forgotten file name destroy a binary.
         ensure!(
-            report.files.iter().any(|file| file.modules > 0) || report.is_complete(),
+            report.files.iter().any(|file| file.has_gpu_code()) || report.is_complete(),
             "nothing could be checked"
         );
         let real = fs::canonicalize(path).unwrap_or_else(|_| path.into());

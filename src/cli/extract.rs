@@ -13,11 +13,13 @@ use super::output::{self, Terminal};
 use super::progress;
 use super::uris::Uri;
 use crate::fatbin::Entry;
+use crate::gap::{Gap, GapKind};
 use crate::gpu::{Gpu, Target};
 use crate::input::{self, Origin};
+use crate::inventory::Inventory;
 use crate::model::CodeFormat;
 use crate::report::text::Verbosity;
-use crate::scan::{self, Input, Scanned};
+use crate::scan::{Input, Scanned};
 use crate::settings::Detail;
 use crate::{bytes, text};
 
@@ -53,8 +55,7 @@ pub struct Extract {
 #[derive(Default)]
 struct Outcome {
     written: Vec<PathBuf>,
-    failures: Vec<String>,
-    offered: Vec<Target>,
+    failures: Vec<Gap>,
 }
 
 impl Extract {
@@ -68,17 +69,19 @@ impl Extract {
             }
         }
         let targets = self.targets();
-        let scan = progress::during(terminal, &options, || {
-            scan::scan(Input::Paths(&paths), &options.settings(Detail::Names), |one| {
+        let (mut inventory, outcomes) = progress::during(terminal, &options, || {
+            Inventory::take(Input::Paths(&paths), &options.settings(Detail::Names), |one| {
                 self.extract(one, &targets)
             })
         });
-        let (mut failures, mut offered) = (scan.failure_texts(), Vec::new());
-        for (origin, outcome) in scan.results {
+        let offered: Vec<Target> = inventory.files.iter().flat_map(|file| file.targets()).collect();
+        for (file, outcome) in inventory.files.iter_mut().zip(outcomes) {
             written.extend(outcome.written);
-            offered.extend(outcome.offered);
-            failures.extend(outcome.failures.into_iter().map(|cause| (origin.clone(), cause)));
+            // Where the host's side could not be followed, the device code is all there.
+            file.gaps.retain(|gap| !matches!(gap.kind, GapKind::Registration | GapKind::HostCpu));
+            file.gaps.extend(outcome.failures);
         }
+        let failures = inventory.unchecked();
         if written.is_empty() && failures.is_empty() {
             match &Target::sorted(&offered)[..] {
                 [] => bail!("there is no GPU code to extract"),
@@ -94,7 +97,7 @@ impl Extract {
             .filter(|_| terminal.verbosity != Verbosity::Quiet)
             .for_each(|path| page.line(&path.to_string_lossy()));
         terminal.print(&page)?;
-        Ok(terminal.report_gaps(&failures))
+        Ok(terminal.report_unchecked(&failures))
     }
 
     /// As typed, since a file may hold targets that the table of GPUs does not know.
@@ -149,16 +152,17 @@ impl Extract {
                 .map(|defect| crate::rules::describe_flaw(&defect.flaw));
             let causes: Vec<String> =
                 done.map_or_else(|error| vec![format!("{error:#}")], |()| missing.collect());
-            outcome.failures.extend(causes.iter().map(|cause| format!("module {index}: {cause}")));
+            outcome.failures.extend(
+                causes
+                    .iter()
+                    .map(|cause| Gap { module: Some(index), ..Gap::new(GapKind::Unreadable, cause) }),
+            );
             outcome
         };
         let modules = (0..scanned.binary.modules.len())
             .into_par_iter()
             .filter(|index| self.module.is_empty() || self.module.contains(index));
-        let mut all = Outcome {
-            offered: scanned.binary.modules.iter().flat_map(|module| module.device.targets()).collect(),
-            ..Outcome::default()
-        };
+        let mut all = Outcome::default();
         for outcome in modules.map(each_module).collect::<Vec<Outcome>>() {
             all.written.extend(outcome.written);
             all.failures.extend(outcome.failures);

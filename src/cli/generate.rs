@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 
 use super::arguments::Arguments;
 use super::output::Terminal;
@@ -34,17 +34,41 @@ enum What {
     },
     /// The man page
     Man,
-    /// The JSON Schema of `fatlint check --format json`
-    Schema,
+    /// The JSON Schema of a command's `--format json`
+    Schema {
+        #[arg(default_value = "check", ignore_case = true)]
+        of: Query,
+    },
     /// The reference of all rules, in Markdown
     Rules,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Query {
+    Check,
+    Support,
+    Why,
+    List,
+    Diff,
+}
+
+impl Query {
+    fn schema(self) -> &'static str {
+        match self {
+            Self::Check => include_str!("../../docs/report.schema.json"),
+            Self::Support => include_str!("../../docs/support.schema.json"),
+            Self::Why => include_str!("../../docs/why.schema.json"),
+            Self::List => include_str!("../../docs/list.schema.json"),
+            Self::Diff => include_str!("../../docs/diff.schema.json"),
+        }
+    }
 }
 
 impl Generate {
     pub fn run(self, terminal: &Terminal) -> Result<u8> {
         terminal.write(|out| match self.what {
             What::Cmake => out.write_all(include_bytes!("Fatlint.cmake")),
-            What::Schema => out.write_all(include_bytes!("../../docs/report.schema.json")),
+            What::Schema { of } => out.write_all(of.schema().as_bytes()),
             What::Completions { shell } => {
                 // clap_complete panics if its writer fails.
                 let mut script = Vec::new();

@@ -1,23 +1,25 @@
 //! `fatlint list`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use serde::Serialize;
+use clap::Args;
 
-use super::arguments::{Reading, as_paths};
+use super::arguments::{Format, Reading};
 use super::output::Terminal;
-use super::{progress, symbols, uris};
-use crate::gpu::{Release, Target};
-use crate::inflate::Codec;
-use crate::model::{CodeFormat, Form, Runtime};
+use super::{progress, symbols};
+use crate::gpu::{Driver, Target};
+use crate::list::uris::Locations;
+use crate::list::{ListedCode, ListedFamily, ListedFile, Listing};
+use crate::report::json;
 use crate::report::style::{BOLD, PLAIN, Page};
-use crate::report::{FileReport, json};
-use crate::scan::{self, Input, Scanned};
-use crate::settings::Detail;
+use crate::report::text::Verbosity;
 use crate::text::{self, counted};
+
+/// Up to this many files and families, with this many rows in all, each gets a table of its own.
+const ENTRIES_IN_FULL: usize = 3;
+const ROWS_IN_FULL: usize = 24;
+const ENTRIES_SHOWN: usize = 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,219 +50,193 @@ pub struct List {
     reading: Reading,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-#[derive(Serialize)]
-struct Listing {
-    #[serde(flatten)]
-    file: FileReport,
-    #[serde(skip)]
-    form: Form,
-    stored_bytes: u64,
-    compression: BTreeSet<Codec>,
-    compressed_header_versions: BTreeSet<u16>,
-    kpack: bool,
-    /// No earlier release loads all of it.
-    oldest_rocm: Option<Release>,
-    /// Whether that release is known to.
-    oldest_rocm_verified: bool,
-    oldest_rocm_reasons: BTreeSet<&'static str>,
-    code: Vec<Row>,
-    defects: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    symbols: Option<Vec<symbols::Listed>>,
-}
-
-/// All the code for one target.
-#[derive(Serialize)]
-struct Row {
-    target: Target,
-    formats: BTreeSet<String>,
-    modules: usize,
-    kernels: usize,
-    variables: usize,
-    bytes: u64,
-}
-
-#[derive(Serialize)]
-struct Document<'l> {
-    schema: u32,
-    files: Vec<&'l Listing>,
-    unreadable: Vec<serde_json::Value>,
-}
-
 impl List {
     pub fn run(self, terminal: &Terminal) -> Result<u8> {
-        let (options, paths) = (self.reading.options()?, as_paths(&self.paths));
+        let options = self.reading.options()?;
         if self.uris {
-            return uris::print(
-                terminal,
-                scan::scan(Input::Paths(&paths), &options.settings(Detail::Names), uris::lines),
-            );
+            return print_uris(terminal, &crate::locate(&self.paths, &options));
         }
         let filter = self.filter.as_deref().or(self.symbols.then_some(""));
-        let detail = if filter.is_some() { Detail::HostSymbols } else { Detail::Names };
-        let listing = |scanned: &Scanned| Listing {
-            symbols: filter.map(|filter| symbols::list(&scanned.binary, filter)),
-            ..Listing::of(scanned)
-        };
-        let scan = progress::during(terminal, &options, || {
-            scan::scan(Input::Paths(&paths), &options.settings(detail), listing)
-        });
-        let has_match = |listing: &&Listing| {
-            self.filter.is_none() || listing.symbols.as_ref().is_some_and(|symbols| !symbols.is_empty())
-        };
-        let files: Vec<&Listing> =
-            scan.results.iter().map(|(_, listing)| listing).filter(has_match).collect();
+        let listing = progress::during(terminal, &options, || crate::list(&self.paths, &options, filter));
         if self.format == Format::Json {
-            let unreadable = scan
-                .failures
-                .iter()
-                .map(|(origin, cause)| serde_json::json!({"path": origin.path, "cause": cause.to_string()}))
-                .collect();
-            terminal.write(|out| {
-                json::write(out, &Document { schema: json::SCHEMA_VERSION, files, unreadable })
-            })?;
+            terminal.write(|out| json::write(out, &listing))?;
         } else {
             let mut page = terminal.page();
-            files.iter().for_each(|listing| listing.write(&mut page, terminal.is_verbose()));
-            if files.is_empty() && scan.failures.is_empty() {
-                page.line(if scan.results.is_empty() {
-                    "Found no GPU code."
-                } else {
-                    "No name matches the filter."
-                });
-            }
+            write(&mut page, &listing, filter.is_some(), terminal.verbosity);
             terminal.print(&page)?;
         }
-        let mut gaps = scan.failure_texts();
-        for (origin, listing) in &scan.results {
-            gaps.extend(listing.file.unchecked.iter().map(|cause| (origin.clone(), cause.clone())));
-        }
-        Ok(terminal.report_gaps(&gaps))
+        Ok(terminal.report_unchecked(&listing.unchecked))
     }
 }
 
-fn format_name(format: Option<CodeFormat>) -> String {
-    match format {
-        Some(CodeFormat::Amdgpu { version }) => format!("code object v{version}"),
-        Some(CodeFormat::Cubin { .. }) => "cubin".into(),
-        Some(CodeFormat::Ptx { .. }) => "PTX".into(),
-        Some(CodeFormat::Bitcode) => "LLVM bitcode".into(),
-        Some(CodeFormat::Spirv) => "SPIR-V".into(),
-        Some(CodeFormat::LtoIr) => "LTO IR".into(),
-        Some(CodeFormat::TileIr) => "Tile IR".into(),
-        None => "unreadable".into(),
+fn print_uris(terminal: &Terminal, locations: &Locations) -> Result<u8> {
+    let (mut page, mut aside) = (terminal.page(), terminal.error_page());
+    for one in &locations.code_objects {
+        page.line(&format!("{:<8}{:<67} {}", one.module + 1, one.id, one.uri));
     }
-}
-
-impl Listing {
-    fn of(scanned: &Scanned) -> Self {
-        let devices = || scanned.binary.modules.iter().map(|module| &module.device);
-        let (mut rows, mut requirements) = (BTreeMap::new(), BTreeSet::new());
-        for (device, object) in
-            devices().flat_map(|device| device.objects.iter().map(move |object| (device, object)))
-        {
-            let target = object.target.clone();
-            let row = rows.entry(&object.target).or_insert(Row {
-                target,
-                formats: BTreeSet::new(),
-                modules: 0,
-                kernels: 0,
-                variables: 0,
-                bytes: 0,
-            });
-            row.formats.insert(format_name(object.format));
-            row.modules += 1;
-            row.kernels += object.kernels.len();
-            row.variables += object.variables.iter().filter(|variable| device.is_users(variable)).count();
-            row.bytes = row.bytes.saturating_add(object.size);
-            requirements.extend(crate::rules::requirements(device, object));
-        }
-        let oldest_rocm = requirements.last().map(|requirement| requirement.since);
-        requirements.retain(|requirement| Some(requirement.since) == oldest_rocm);
-        let defects = devices().enumerate().flat_map(|(index, device)| {
-            device
-                .defects
-                .iter()
-                .map(move |defect| format!("module {index}: {}", crate::rules::describe_flaw(&defect.flaw)))
-        });
-        Self {
-            file: FileReport::of(scanned.origin, &scanned.binary),
-            form: scanned.binary.form,
-            stored_bytes: devices().map(|device| device.container.stored_size).sum(),
-            compression: devices().filter_map(|device| device.container.codec).collect(),
-            compressed_header_versions: devices()
-                .filter_map(|device| device.container.compressed_version)
-                .collect(),
-            kpack: devices().any(|device| device.container.split),
-            oldest_rocm,
-            oldest_rocm_verified: requirements.iter().all(|requirement| requirement.exact),
-            oldest_rocm_reasons: requirements.iter().map(|requirement| requirement.what).collect(),
-            code: rows.into_values().collect(),
-            defects: defects.collect(),
-            symbols: None,
-        }
-    }
-
-    fn write(&self, page: &mut Page, verbose: bool) {
-        let file = &self.file;
-        page.gap();
-        page.styled(&[(BOLD, &file.path)]);
-        let host = match self.form {
-            Form::DeviceOnly => "device code only".into(),
-            _ => format!(
-                "registers {} and {}",
-                counted(file.kernels, "kernel"),
-                counted(file.variables, "variable")
-            ),
-        };
-        page.line(&format!(
-            "  {}, {}, {host}",
-            file.runtime.map_or("GPU code", Runtime::title),
-            counted(file.modules, "module")
+    for (path, count) in &locations.without_uri {
+        let objects = counted(*count, "code object");
+        aside.line(&format!(
+            "note: {path}: {objects} compressed or packaged, without a URI; `fatlint extract` gets them"
         ));
-        let codecs = self.compression.iter().map(|codec| codec.name().to_owned());
+    }
+    terminal.print(&page)?;
+    terminal.print_aside(&aside);
+    Ok(terminal.report_unchecked(&locations.unchecked))
+}
+
+fn write(page: &mut Page, listing: &Listing, with_names: bool, verbosity: Verbosity) {
+    if listing.files.is_empty() {
+        if listing.unchecked.is_empty() {
+            page.line(if listing.totals.is_empty() {
+                "Found no GPU code."
+            } else {
+                "No name matches the filter."
+            });
+        }
+        return;
+    }
+    let alone: Vec<&ListedFile> = listing.files.iter().filter(|file| file.family.is_none()).collect();
+    let entries = alone.len() + listing.families.len();
+    let is_one_plain_file = matches!(&listing.files[..], [only] if only.file.package.is_none());
+    if with_names || (is_one_plain_file && verbosity != Verbosity::Verbose) {
+        return listing.files.iter().for_each(|file| write_file(page, file, verbosity));
+    }
+    write_totals(page, listing);
+    if verbosity == Verbosity::Verbose {
+        listing.files.iter().for_each(|file| write_file(page, file, verbosity));
+    } else if entries <= ENTRIES_IN_FULL && listing.totals.len() * entries <= ROWS_IN_FULL {
+        alone.iter().for_each(|file| write_file(page, file, verbosity));
+        listing.families.iter().for_each(|family| write_family(page, family));
+    } else {
+        write_entries(page, &alone, &listing.families);
+    }
+}
+
+fn write_totals(page: &mut Page, listing: &Listing) {
+    let sum = |field: fn(&ListedCode) -> u64| {
+        listing.totals.iter().fold(0, |sum: u64, total| sum.saturating_add(field(&total.code)))
+    };
+    let [stored, inflated] = [sum(|code| code.stored_bytes), sum(|code| code.bytes)].map(text::byte_size);
+    page.styled(&[
+        (BOLD, &format!("{stored} of device code in {}", counted(listing.files.len(), "file"))),
+        (PLAIN, &format!(", {inflated} once inflated")),
+    ]);
+    let mut rows = vec![
+        ["target", "format", "kernels", "in files", "inflated", "without it"].map(String::from).to_vec(),
+    ];
+    for total in &listing.totals {
+        let code = &total.code;
+        let effects =
+            [("nothing for", &total.only_code_for), ("compiled at load for", &total.only_machine_code_for)];
+        let effects = effects.iter().filter(|(_, gpus)| !gpus.is_empty());
+        let effects: Vec<String> =
+            effects.map(|(effect, gpus)| format!("{effect} {}", text::listed(gpus, 4))).collect();
+        let effect = if effects.is_empty() { "no GPU is lost".into() } else { effects.join("; ") };
+        rows.push(vec![
+            code.target.to_string(),
+            formats(code),
+            text::grouped(code.kernels),
+            text::byte_size(code.stored_bytes),
+            text::byte_size(code.bytes),
+            effect,
+        ]);
+    }
+    page.table("  ", &rows);
+}
+
+fn formats(code: &ListedCode) -> String {
+    text::listed(&Vec::from_iter(&code.formats), 3)
+}
+
+/// A line for each of the largest files and families.
+fn write_entries(page: &mut Page, files: &[&ListedFile], families: &[ListedFamily]) {
+    let files = files.iter().map(|listed| (listed.file.path.clone(), &listed.code));
+    let families = families
+        .iter()
+        .map(|family| (format!("{} ({})", family.path, counted(family.files, "file")), &family.code));
+    let stored = |code: &[ListedCode]| code.iter().map(|one| one.stored_bytes).sum::<u64>();
+    let mut entries: Vec<(String, &Vec<ListedCode>)> = files.chain(families).collect();
+    entries.sort_by_key(|(_, code)| std::cmp::Reverse(stored(code)));
+    let mut rows = vec![["in file", "targets", "path"].map(String::from).to_vec()];
+    for (path, code) in entries.iter().take(ENTRIES_SHOWN) {
+        let targets = Target::by_age(code.iter().map(|one| one.target.clone()).collect());
+        rows.push(vec![text::byte_size(stored(code)), text::listed(&targets, 3), path.clone()]);
+    }
+    page.gap();
+    page.table("  ", &rows);
+    let rest = entries.len().saturating_sub(ENTRIES_SHOWN);
+    let more = if rest > 0 { format!("and {} more. ", text::grouped(rest)) } else { String::new() };
+    page.line(&format!("  {more}-v shows each file in full."));
+}
+
+fn write_family(page: &mut Page, family: &ListedFamily) {
+    page.gap();
+    page.styled(&[(BOLD, &family.path)]);
+    page.line(&format!("  a family of {}", counted(family.files, "device file")));
+    write_code(page, &family.code);
+}
+
+fn write_file(page: &mut Page, listed: &ListedFile, verbosity: Verbosity) {
+    let file = &listed.file;
+    page.gap();
+    page.styled(&[(BOLD, &file.path)]);
+    let mut facts = Vec::from_iter(file.runtime.map(|runtime| runtime.title().to_owned()));
+    facts.extend(file.sycl.then(|| "SYCL code, which is not read".into()));
+    facts.extend((file.modules > 0).then(|| counted(file.modules, "module")));
+    facts.extend((file.embedded > 0).then(|| counted(file.embedded, "embedded image")));
+    if listed.device_only {
+        facts.push("device code only".into());
+    } else if file.modules > 0 {
+        facts.push(format!(
+            "registers {} and {}",
+            counted(file.kernels, "kernel"),
+            counted(file.variables, "variable")
+        ));
+    }
+    page.line(&format!("  {}", facts.join(", ")));
+    if !listed.code.is_empty() {
+        let codecs = listed.compression.iter().map(ToString::to_string);
         let how: Vec<String> = codecs
-            .chain(self.compressed_header_versions.iter().map(|version| format!("header v{version}")))
+            .chain(listed.compressed_header_versions.iter().map(|version| format!("header v{version}")))
             .collect();
         let how =
             if how.is_empty() { "not compressed".into() } else { format!("compressed ({})", how.join(", ")) };
-        page.line(&format!(
-            "  {} of device code{}, {how}",
-            text::byte_size(self.stored_bytes),
-            if self.kpack { " in kpack archives" } else { "" }
-        ));
-        if let Some(release) = self.oldest_rocm {
-            let reasons = text::all_listed(&Vec::from_iter(&self.oldest_rocm_reasons));
-            let bound = if self.oldest_rocm_verified { "or later" } else { "at the least" };
-            page.line(&format!("  needs ROCm {release} {bound}, for {reasons}"));
+        let place = if listed.kpack { " in kpack archives" } else { "" };
+        page.line(&format!("  {} of device code{place}, {how}", text::byte_size(listed.stored_bytes)));
+    }
+    if let Some(release) = listed.oldest_rocm {
+        let reasons = text::all_listed(&Vec::from_iter(&listed.oldest_rocm_reasons));
+        let bound = if listed.oldest_rocm_verified { "or later" } else { "at the least" };
+        page.line(&format!("  needs ROCm {release} {bound}, for {reasons}"));
+    }
+    if let Some(driver) = listed.oldest_cuda {
+        let later = listed.oldest_cuda_for_ptx.filter(|for_ptx| *for_ptx > driver);
+        let for_ptx =
+            later.map_or_else(String::new, |later| format!("; its PTX needs {}", Driver::describe(later.0)));
+        page.line(&format!("  needs {} or later{for_ptx}", Driver::describe(driver.0)));
+    }
+    write_code(page, &listed.code);
+    for defect in listed.defects.iter().take(verbosity.most(5)) {
+        page.styled(&[(BOLD, "  fault: "), (PLAIN, defect)]);
+    }
+    listed.symbols.iter().for_each(|names| symbols::write(page, names, verbosity == Verbosity::Verbose));
+}
+
+fn write_code(page: &mut Page, code: &[ListedCode]) {
+    let mut rows = vec![
+        ["target", "format", "modules", "kernels", "variables", "in file", "inflated"]
+            .map(String::from)
+            .to_vec(),
+    ];
+    for target in Target::by_age(code.iter().map(|one| one.target.clone()).collect()) {
+        for one in code.iter().filter(|one| one.target == target) {
+            let counts = [one.modules, one.kernels, one.variables].map(text::grouped);
+            let sizes = [one.stored_bytes, one.bytes].map(text::byte_size);
+            rows.push([target.to_string(), formats(one)].into_iter().chain(counts).chain(sizes).collect());
         }
-        let mut rows =
-            vec![["target", "format", "modules", "kernels", "variables", "size"].map(String::from).to_vec()];
-        for row in &self.code {
-            let [modules, kernels, variables] = [row.modules, row.kernels, row.variables].map(text::grouped);
-            let formats = text::all_listed(&Vec::from_iter(&row.formats));
-            rows.push(vec![
-                row.target.to_string(),
-                formats,
-                modules,
-                kernels,
-                variables,
-                text::byte_size(row.bytes),
-            ]);
-        }
-        if !self.code.is_empty() {
-            page.table("    ", &rows);
-        }
-        self.defects
-            .iter()
-            .take(if verbose { usize::MAX } else { 5 })
-            .for_each(|defect| page.styled(&[(BOLD, "  fault: "), (PLAIN, defect)]));
-        self.symbols.iter().for_each(|listed| symbols::write(page, listed, verbose));
+    }
+    if !code.is_empty() {
+        page.table("    ", &rows);
     }
 }

@@ -4,15 +4,17 @@ mod arguments;
 mod check;
 mod demangle;
 mod diff;
+mod environment;
 mod explain;
 mod extract;
 mod generate;
 mod list;
 mod output;
 mod progress;
+mod support;
 mod symbols;
 mod uris;
-pub mod why;
+mod why;
 
 use std::process::ExitCode;
 
@@ -62,6 +64,7 @@ fn run(arguments: Arguments, terminal: &Terminal) -> Result<u8> {
     pool.use_current_thread().build_global().context("cannot start threads; try fewer with --jobs")?;
     match arguments.command {
         Command::Check(command) => command.run(terminal),
+        Command::Support(command) => command.run(terminal),
         Command::Why(command) => command.run(terminal),
         Command::List(command) => command.run(terminal),
         Command::Extract(command) => command.run(terminal),

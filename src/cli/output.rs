@@ -10,7 +10,7 @@ use clap::ColorChoice;
 
 use super::TROUBLE;
 use super::arguments::Common;
-use crate::input::Origin;
+use crate::inventory::Unchecked;
 use crate::report::style::Page;
 use crate::report::text::{self, Verbosity};
 
@@ -69,14 +69,11 @@ impl Terminal {
     }
 
     /// Tells what could not be read, and gives the exit code for that.
-    pub fn report_gaps(&self, gaps: &[(Origin, String)]) -> u8 {
+    pub fn report_unchecked(&self, unchecked: &[Unchecked]) -> u8 {
         let mut page = self.error_page();
-        for run in gaps.chunk_by(|one, other| one.0.path == other.0.path) {
-            let causes: Vec<String> = run.iter().map(|(_, cause)| cause.clone()).collect();
-            text::unchecked(&mut page, &run[0].0.path, &causes, self.verbosity);
-        }
+        text::unchecked(&mut page, unchecked.iter().map(|file| (&*file.path, &*file.gaps)), self.verbosity);
         self.print_aside(&page);
-        if gaps.is_empty() { 0 } else { TROUBLE }
+        if unchecked.is_empty() { 0 } else { TROUBLE }
     }
 }
 

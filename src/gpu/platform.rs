@@ -1,10 +1,89 @@
 //! What the input has to run on.
 
-use super::{Gpu, Release};
+use super::{Driver, Gpu, Processor, Release, Target, Vendor, Version};
+
+/// From this version on, a Jetson Orin also runs the cubins of desktop GPUs of its generation.
+const ORIN_RUNS_DESKTOP_CODE: Version = Version::new(13, 2);
 
 #[derive(Debug, Clone, Default)]
 pub struct Platform {
     /// Empty if the question is about every target that the input has.
     pub gpus: Vec<Gpu>,
     pub rocm: Option<Release>,
+    pub cuda: Option<Driver>,
+}
+
+impl Platform {
+    /// The ROCm release or the driver's CUDA version, if it was named.
+    pub fn runtime_version(&self, vendor: Vendor) -> Option<Version> {
+        match vendor {
+            Vendor::Amd => self.rocm.map(|release| release.0),
+            Vendor::Nvidia => self.cuda.map(|driver| driver.0),
+        }
+    }
+
+    /// Each target that the GPU can ask for. Code for any one of them serves it.
+    pub fn modes(&self, gpu: &Gpu) -> Vec<Target> {
+        let mut modes = gpu.modes();
+        if gpu.target().as_str() == "sm_87"
+            && self.cuda.is_some_and(|driver| driver.0 >= ORIN_RUNS_DESKTOP_CODE)
+        {
+            modes.push(Target::new("sm_86"));
+        }
+        modes
+    }
+}
+
+/// The GPUs that a target is named after: one, or those of a generic target. PTX and SPIR-V name none.
+pub fn named_by(target: &Target) -> Vec<Gpu> {
+    if target.is_generic() {
+        let covered = Processor::all().iter().filter(|known| known.generic == Some(target.processor()));
+        return covered.map(|known| Gpu::reported(known.name)).collect();
+    }
+    match target.capability() {
+        _ if !target.is_machine_code() => Vec::new(),
+        Some(capability) => vec![Gpu::reported(&format!("sm_{}", capability.number))],
+        None => vec![Gpu::reported(target.processor())],
+    }
+}
+
+/// Every known GPU of the targets' vendors, and any other that the targets name.
+pub fn candidates_for(targets: &[Target]) -> Vec<Gpu> {
+    let known = Processor::all().iter().map(|processor| Gpu::reported(processor.name));
+    let mut gpus: Vec<Gpu> = known
+        .filter(|gpu| {
+            !gpu.target().is_generic() && targets.iter().any(|target| target.vendor() == gpu.vendor())
+        })
+        .collect();
+    for gpu in targets.iter().flat_map(named_by) {
+        if !gpus.contains(&gpu) {
+            gpus.push(gpu);
+        }
+    }
+    gpus
+}
+
+/// The value of `HSA_OVERRIDE_GFX_VERSION` under which an AMD GPU loads one of `built`.
+///
+/// The RDNA GPUs of one generic target share an instruction set. So do the Vega parts that lack
+/// the dot-product instructions of gfx906.
+pub fn override_for(gpu: &Gpu, built: &[Target]) -> Option<(String, Target)> {
+    let family = Processor::named(gpu.target().processor())?.generic?;
+    let serves = |target: &&Target| {
+        let is_sibling =
+            Processor::named(target.processor()).is_some_and(|known| known.generic == Some(family));
+        let runs_there = match family {
+            "gfx9-generic" => target.processor() == "gfx900",
+            "gfx10-1-generic" => target.processor() == "gfx1010",
+            // The gfx115x parts have instructions that the gfx110x parts lack.
+            "gfx11-generic" => target.processor()[..6] <= gpu.target().processor()[..6],
+            "gfx10-3-generic" | "gfx12-generic" => true,
+            _ => false,
+        };
+        is_sibling && runs_there && target.processor() != gpu.target().processor()
+    };
+    let sibling =
+        built.iter().filter(|target| Processor::named(target.processor()).is_some()).find(serves)?;
+    let [major, minor, stepping] = sibling.amd_version()?;
+    Some((format!("{major}.{minor}.{stepping}"), sibling.clone()))
 }

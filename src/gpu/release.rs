@@ -1,32 +1,39 @@
-//! Which ROCm release first reads each format. `docs/gpus.md` gives the evidence for each.
+//! ROCm's releases, and what each first reads, from `rocm.txt`.
 
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
+use super::{Version, rows};
 use crate::error::Error;
 
 /// A ROCm release. It parses from `6.2` or `6.2.4`; the patch level changes no format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release {
-    major: u32,
-    minor: u32,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Release(pub(crate) Version);
+
+pub const fn release(major: u16, minor: u16) -> Release {
+    Release(Version::new(major, minor))
 }
 
-pub const fn release(major: u32, minor: u32) -> Release {
-    Release { major, minor }
+fn table() -> impl Iterator<Item = (Version, &'static str, &'static str)> {
+    rows(include_str!("rocm.txt"))
+        .filter_map(|[release, formats, processors]| Some((Version::parse(release)?, formats, processors)))
 }
 
-/// One thing about a code object that older releases cannot read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Requirement {
-    /// Every release before this one is known to fail.
-    pub since: Release,
-    /// This release is known to work. Otherwise the first that does may be a later one.
-    pub exact: bool,
-    pub what: &'static str,
-    pub fix: &'static str,
+impl Release {
+    /// The release before which `format` fails, and whether that release is known to read it.
+    pub(crate) fn first_to_read(format: &str) -> Option<(Version, bool)> {
+        table().find_map(|(release, formats, _)| {
+            let found = formats.split(' ').find(|listed| listed.trim_end_matches('?') == format)?;
+            Some((release, !found.ends_with('?')))
+        })
+    }
+
+    pub(crate) fn first_to_know(processor: &str) -> Option<Version> {
+        let mut knowing = table().filter(|(.., known)| known.split(' ').any(|name| name == processor));
+        knowing.next().map(|(release, ..)| release)
+    }
 }
 
 impl FromStr for Release {
@@ -34,10 +41,9 @@ impl FromStr for Release {
 
     fn from_str(typed: &str) -> Result<Self, Error> {
         let lower = typed.to_lowercase();
-        let version = lower.trim().trim_start_matches("rocm").trim_start_matches([' ', '-', 'v']);
-        let mut numbers = version.split('.').map(str::parse::<u32>);
-        match (numbers.next(), numbers.next().unwrap_or(Ok(0))) {
-            (Some(Ok(major @ 1..=30)), Ok(minor)) => Ok(release(major, minor)),
+        let number = lower.trim().trim_start_matches("rocm").trim_start_matches([' ', '-', 'v']);
+        match Version::parse(number) {
+            Some(version) if (1..=30).contains(&version.major) => Ok(Self(version)),
             _ => Err(Error(format!("`{typed}` is no ROCm release; expected one like 6.2 or 7.1.1"))),
         }
     }
@@ -45,12 +51,6 @@ impl FromStr for Release {
 
 impl fmt::Display for Release {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}.{}", self.major, self.minor)
-    }
-}
-
-impl Serialize for Release {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        self.0.fmt(formatter)
     }
 }

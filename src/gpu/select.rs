@@ -7,7 +7,7 @@ use super::{FEATURES, Processor, Target};
 /// `device` states each feature that its processor has, as a real GPU does.
 pub fn choose<'t>(device: &Target, targets: impl IntoIterator<Item = &'t Target>) -> Option<usize> {
     let rank = |target: &Target| match device.capability() {
-        Some(capability) => nvidia_rank(capability.number, target.capability()?),
+        Some(capability) => nvidia_rank(capability, target.capability()?),
         None => amd_rank(device, target),
     };
     let ranked = targets.into_iter().enumerate();
@@ -35,11 +35,11 @@ fn amd_rank(device: &Target, target: &Target) -> Rank {
 }
 
 /// The newest cubin that runs, else the newest PTX that compiles.
-fn nvidia_rank(device: u32, code: Capability) -> Rank {
+fn nvidia_rank(device: Capability, code: Capability) -> Rank {
+    let distance = device.current_number().checked_sub(code.current_number())?;
+    let same_generation = device.current_number() / 10 == code.current_number() / 10;
     // Tegra parts are left out of the rule that a cubin runs on later minor versions.
-    const TEGRA: [u32; 5] = [53, 62, 72, 87, 101];
-    let distance = device.checked_sub(code.number)?;
-    let same_family = distance == 0 || (device / 10 == code.number / 10 && !TEGRA.contains(&device));
+    let same_family = distance == 0 || (same_generation && !device.is_tegra() && !code.is_tegra());
     let runs = match code.suffix {
         Some('a') => distance == 0,
         Some(_) => same_family,
@@ -72,6 +72,10 @@ mod tests {
             ("sm_120", "sm_90 compute_80 compute_90 compute_100a", Some("compute_90")),
             ("sm_90", "sm_90 sm_90a", Some("sm_90a")),
             ("sm_103", "sm_100a sm_100f", Some("sm_100f")),
+            ("sm_89", "sm_87", None),
+            ("sm_110", "sm_100 sm_101a", Some("sm_101a")),
+            ("sm_101", "sm_110", Some("sm_110")),
+            ("sm_103", "sm_101", None),
             ("sm_120", "sm_100f compute_100f", None),
         ] {
             assert_eq!(chosen(device, built).as_deref(), expected, "{device} from {built}");

@@ -20,6 +20,8 @@ pub enum Vendor {
 }
 
 impl Vendor {
+    pub const ALL: [Self; 2] = [Self::Amd, Self::Nvidia];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Amd => "AMD",
@@ -36,6 +38,17 @@ pub struct Capability {
     /// `a` for one exact GPU, `f` for one family.
     pub suffix: Option<char>,
     pub ptx: bool,
+}
+
+impl Capability {
+    /// CUDA 13 renamed the Jetson Thor from sm_101 to sm_110.
+    pub fn current_number(self) -> u32 {
+        if self.number == 101 { 110 } else { self.number }
+    }
+
+    pub fn is_tegra(self) -> bool {
+        [53, 62, 72, 87, 110].contains(&self.current_number())
+    }
 }
 
 impl Target {
@@ -93,6 +106,44 @@ impl Target {
     /// Whether the driver has to compile it when the program loads.
     pub(crate) fn compiles_at_load(&self) -> bool {
         self.is_spirv() || self.capability().is_some_and(|capability| capability.ptx)
+    }
+
+    /// Whether a GPU runs it as it is.
+    pub(crate) fn is_machine_code(&self) -> bool {
+        self.0.starts_with("gfx") || self.0.starts_with("sm_")
+    }
+
+    /// Whether it is one of NVIDIA's `a` or `f` targets, which serve one GPU or family on purpose.
+    pub(crate) fn is_specific(&self) -> bool {
+        self.capability().is_some_and(|capability| capability.suffix.is_some())
+    }
+
+    /// Whether it is for a Jetson, whose code no desktop GPU runs.
+    pub(crate) fn is_tegra(&self) -> bool {
+        self.capability().is_some_and(Capability::is_tegra)
+    }
+
+    /// Major, minor and stepping: `gfx90a` is 9.0.10.
+    pub(crate) fn amd_version(&self) -> Option<[u32; 3]> {
+        let digits = self.processor().strip_prefix("gfx").filter(|digits| digits.is_ascii())?;
+        let (major, rest) = digits.split_at_checked(digits.len().checked_sub(2)?)?;
+        let hex = |digit: &str| u32::from_str_radix(digit, 16).ok();
+        Some([major.parse().ok()?, hex(&rest[..1])?, hex(&rest[1..])?])
+    }
+
+    /// Orders the targets of one vendor from old GPUs to new ones.
+    pub(crate) fn age(&self) -> Option<[u32; 3]> {
+        match self.vendor() {
+            Vendor::Amd => self.amd_version(),
+            Vendor::Nvidia => self.capability().map(|capability| [capability.number, 0, 0]),
+        }
+    }
+
+    /// As `sorted`, but as people expect: `sm_90` before `sm_100`, and machine code first.
+    pub(crate) fn by_age(mut targets: Vec<Self>) -> Vec<Self> {
+        targets.sort_by_cached_key(|one| (one.vendor(), !one.is_machine_code(), one.age(), one.clone()));
+        targets.dedup();
+        targets
     }
 
     pub(crate) fn capability(&self) -> Option<Capability> {

@@ -6,17 +6,21 @@ mod host;
 mod launch;
 mod linkage;
 mod names;
+mod object_set;
+mod table;
 
 use serde::Serialize;
 
 use crate::gap::Gap;
-use crate::gpu::Vendor;
+use crate::gpu::{Target, Vendor};
 pub use defect::*;
 pub use device::*;
 pub use host::*;
 pub use launch::*;
 pub use linkage::*;
 pub use names::*;
+pub use object_set::ObjectSet;
+pub use table::NameTable;
 
 /// The GPU runtime that a module is registered with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -37,6 +41,14 @@ impl Runtime {
             Self::Hip => "HIP",
             Self::Cuda => "CUDA",
             Self::OpenMp => "OpenMP",
+        }
+    }
+
+    /// Whether a module of this runtime, with these targets, is for the vendor's GPUs.
+    pub(crate) fn is_for<'t>(self, vendor: Vendor, mut targets: impl Iterator<Item = &'t Target>) -> bool {
+        match self.vendor() {
+            Some(own) => own == vendor,
+            None => targets.any(|target| target.vendor() == vendor),
         }
     }
 
@@ -82,10 +94,7 @@ pub struct Module<'a> {
 
 impl Module<'_> {
     pub fn is_for(&self, vendor: Vendor) -> bool {
-        match self.runtime.vendor() {
-            Some(own) => own == vendor,
-            None => self.device.objects.iter().any(|object| object.target.vendor() == vendor),
-        }
+        self.runtime.is_for(vendor, self.device.objects.iter().map(|object| &object.target))
     }
 }
 
@@ -108,4 +117,11 @@ pub struct Location {
     pub file: String,
     /// Counted from 1.
     pub line: u64,
+}
+
+impl Defect {
+    /// Whether it keeps the code for `target` from loading.
+    pub fn stops(&self, target: &Target) -> bool {
+        self.target.as_ref().is_none_or(|own| own == target)
+    }
 }

@@ -6,32 +6,41 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::gpu::{self, Target};
 use crate::input::Origin;
 use crate::report::Report;
-use crate::rules::Observation;
+use crate::rules::{Observation, Rule};
 use crate::versionless::versionless;
 use crate::{name, text};
 
 const VERSION: u64 = 1;
 
-type Targets = BTreeSet<String>;
-
 /// Known faults, each for one rule, file, name and set of targets. Entries survive rebuilds: they
 /// hold no address, unit hash or version number.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Baseline {
-    /// By rule and name, then by path. Rules stay text, so a file from a later release still opens.
-    entries: BTreeMap<(String, String), BTreeMap<String, Targets>>,
+    /// By path, then by name.
+    files: BTreeMap<String, Entries>,
+    /// The paths that end in each file name.
+    paths_by_file_name: BTreeMap<String, BTreeSet<String>>,
 }
 
-#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+type Entries = BTreeMap<String, Vec<Entry>>;
+
+#[derive(Debug, Clone, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
     path: String,
+    /// Text, so that a file from a later release still opens.
     rule: String,
     #[serde(default)]
     name: String,
     #[serde(default)]
-    targets: Targets,
+    targets: BTreeSet<String>,
+    /// For a fault without a name: which form of the rule it took, and how many modules it affected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    modules: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -49,14 +58,22 @@ impl Baseline {
     pub fn of(report: &Report) -> Self {
         let mut baseline = Self::default();
         for finding in &report.findings {
-            let names = finding.symbols.iter().map(|symbol| name::identity(&symbol.name));
-            for name in names.chain(finding.symbols.is_empty().then(String::new)) {
-                let targets = finding.targets.iter().map(ToString::to_string).collect();
+            let entry = Entry {
+                path: finding.installed.clone(),
+                rule: finding.rule.to_string(),
+                name: String::new(),
+                targets: finding.targets.iter().map(ToString::to_string).collect(),
+                kind: None,
+                modules: None,
+            };
+            for symbol in &finding.symbols {
+                baseline.add(Entry { name: name::identity(&symbol.name), ..entry.clone() });
+            }
+            if finding.symbols.is_empty() {
                 baseline.add(Entry {
-                    path: versionless(&finding.installed),
-                    rule: finding.rule.to_string(),
-                    name,
-                    targets,
+                    kind: Some(finding.kind.into()),
+                    modules: Some(finding.modules.len()),
+                    ..entry
                 });
             }
         }
@@ -87,16 +104,7 @@ impl Baseline {
     /// # Errors
     /// If `out` fails.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        let mut entries = Vec::new();
-        for ((rule, name), paths) in &self.entries {
-            let entry = |(path, targets): (&String, &Targets)| Entry {
-                path: path.clone(),
-                rule: rule.clone(),
-                name: name.clone(),
-                targets: targets.clone(),
-            };
-            entries.extend(paths.iter().map(entry));
-        }
+        let mut entries: Vec<&Entry> = self.entries().collect();
         entries.sort();
         write!(out, "{{\n  \"version\": {VERSION},\n  \"entries\": [")?;
         for (index, entry) in entries.iter().enumerate() {
@@ -108,37 +116,84 @@ impl Baseline {
 
     /// How many entries it has.
     pub fn len(&self) -> usize {
-        self.entries.values().map(BTreeMap::len).sum()
+        self.entries().count()
     }
 
     /// Whether it accepts nothing.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.files.is_empty()
     }
 
-    fn add(&mut self, entry: Entry) {
-        self.entries
-            .entry((entry.rule, entry.name))
-            .or_default()
-            .entry(entry.path)
-            .or_default()
-            .extend(entry.targets);
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.files.values().flat_map(BTreeMap::values).flatten()
     }
 
-    /// The targets of each entry that fits. A file that is named on its own has no folder, so it
-    /// fits an entry in any.
-    pub(super) fn targets_of(&self, origin: &Origin, observation: &Observation) -> Vec<&Targets> {
-        if self.is_empty() {
-            return Vec::new();
-        }
-        let name = observation.symbol.as_ref().map(|symbol| name::identity(&symbol.name)).unwrap_or_default();
-        let path = versionless(&origin.installed);
-        let fits = |known: &str| {
-            known
-                .strip_suffix(&path)
-                .is_some_and(|front| front.is_empty() || (origin.named && front.ends_with('/')))
+    fn add(&mut self, mut entry: Entry) {
+        entry.path = versionless(&entry.path);
+        self.paths_by_file_name.entry(file_name(&entry.path).into()).or_default().insert(entry.path.clone());
+        let alike = self.files.entry(entry.path.clone()).or_default().entry(entry.name.clone()).or_default();
+        let is_same_fault = |known: &&mut Entry| {
+            (&known.rule, &known.kind) == (&entry.rule, &entry.kind)
+                && (!entry.name.is_empty() || known.targets == entry.targets)
         };
-        let paths = self.entries.get(&(observation.rule.to_string(), name)).into_iter().flatten();
-        paths.filter(|(known, _)| fits(known)).map(|(_, targets)| targets).collect()
+        match alike.iter_mut().find(is_same_fault) {
+            Some(known) => {
+                known.modules =
+                    known.modules.zip(entry.modules).map(|(one, other)| one.saturating_add(other));
+                known.targets.extend(entry.targets);
+            }
+            None => {
+                alike.push(entry);
+                alike.sort();
+            }
+        }
+    }
+
+    /// A file that is named on its own has no folder, so it has the entries of its name in any.
+    pub(super) fn for_file(&self, origin: &Origin) -> KnownFaults<'_> {
+        let path = versionless(&origin.installed);
+        let files = match self.paths_by_file_name.get(&path).filter(|_| origin.named) {
+            Some(paths) => paths.iter().filter_map(|path| self.files.get(path)).collect(),
+            None => Vec::from_iter(self.files.get(&path)),
+        };
+        KnownFaults(files)
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// The entries for one file.
+pub struct KnownFaults<'b>(Vec<&'b Entries>);
+
+impl<'b> KnownFaults<'b> {
+    /// `modules` is how many of the file's modules have this fault, if it has no name.
+    pub fn fitting(&self, observation: &Observation, modules: usize) -> Vec<&'b Entry> {
+        let name = observation.symbol.as_ref().map(|symbol| name::identity(&symbol.name)).unwrap_or_default();
+        let fits = |entry: &&Entry| {
+            // An entry without a kind may stand for modules that lack a GPU under either rule.
+            let is_either = entry.kind.is_none()
+                && entry.rule == Rule::MissingTarget.name()
+                && observation.rule == Rule::UnevenTargets;
+            (entry.rule == observation.rule.name() || is_either)
+                && entry.kind.as_ref().is_none_or(|kind| kind == observation.kind)
+                && entry.modules.is_none_or(|recorded| modules <= recorded)
+        };
+        self.0.iter().filter_map(|entries| entries.get(&name)).flatten().filter(fits).collect()
+    }
+}
+
+impl Entry {
+    /// `None` stands for a fault of all targets, which no entry for some of them accepts.
+    pub fn accepts(&self, target: Option<&Target>) -> bool {
+        let Some(target) = target else { return self.targets.is_empty() };
+        // Without a kind, an entry for uneven modules lists targets, where the rule gives their GPUs.
+        let names_the_gpu =
+            |listed: &String| gpu::named_by(&Target::new(listed)).iter().any(|gpu| gpu.target() == target);
+        self.targets.contains(target.as_str())
+            || (self.kind.is_none()
+                && self.rule == Rule::UnevenTargets.name()
+                && self.targets.iter().any(names_the_gpu))
     }
 }

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder};
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Allowance, Level, Policy};
 use crate::error::Error;
-use crate::gpu::{Gpu, Release};
+use crate::glob::PathGlob;
+use crate::gpu::{Driver, Gpu, Release};
 use crate::{input, text};
 
 /// A project's settings.
@@ -25,6 +27,10 @@ pub struct Config {
     pub native_gpus: bool,
     /// The oldest ROCm release to support.
     pub rocm: Option<Release>,
+    /// The oldest NVIDIA driver to support.
+    pub cuda: Option<Driver>,
+    /// What to leave out of the input.
+    pub exclude: Vec<PathGlob>,
     /// The baseline file, resolved against the config file's folder.
     pub baseline: Option<PathBuf>,
     /// The rule levels and allowances.
@@ -36,6 +42,8 @@ pub struct Config {
 struct Written {
     gpus: Option<Spanned<OneOrMany>>,
     rocm: Option<Spanned<toml::Value>>,
+    cuda: Option<Spanned<toml::Value>>,
+    exclude: Option<Spanned<OneOrMany>>,
     baseline: Option<PathBuf>,
     deny_warnings: bool,
     rules: BTreeMap<Spanned<String>, Spanned<String>>,
@@ -131,6 +139,11 @@ impl Source<'_> {
         parse(written.get_ref()).map_err(|cause| self.error(written.span().start, cause))
     }
 
+    /// Taken as typed, because as a number 6.10 would be 6.1.
+    fn version<V: FromStr<Err = Error>>(&self, written: &Spanned<toml::Value>) -> Result<V, Error> {
+        self.value(written, |value| value.as_str().unwrap_or(&self.text[written.span()]).parse())
+    }
+
     fn config(&self, written: Written) -> Result<Config, Error> {
         let mut config = Config { path: Some(self.path.into()), ..Config::default() };
         if let Some(gpus) = &written.gpus {
@@ -139,11 +152,13 @@ impl Source<'_> {
                 OneOrMany::Many(lists) => Gpu::parse_list_with_native(&lists.join(",")),
             })?;
         }
-        if let Some(release) = &written.rocm {
-            // Taken as typed, because as a number 6.10 would be 6.1.
-            config.rocm = Some(
-                self.value(release, |value| value.as_str().unwrap_or(&self.text[release.span()]).parse())?,
-            );
+        config.rocm = written.rocm.as_ref().map(|release| self.version(release)).transpose()?;
+        config.cuda = written.cuda.as_ref().map(|driver| self.version(driver)).transpose()?;
+        if let Some(exclude) = &written.exclude {
+            config.exclude = self.value(exclude, |globs| match globs {
+                OneOrMany::One(glob) => glob.parse().map(|glob| vec![glob]),
+                OneOrMany::Many(globs) => globs.iter().map(|glob| glob.parse()).collect(),
+            })?;
         }
         config.baseline = written.baseline.map(|path| self.path.parent().unwrap_or(Path::new("")).join(path));
         config.policy.deny_warnings = written.deny_warnings;
@@ -168,10 +183,10 @@ impl Source<'_> {
         }
         let glob = |part: &Option<Spanned<String>>,
                     spelling: fn(&str) -> String|
-         -> Result<Option<GlobMatcher>, Error> {
+         -> Result<Option<Glob>, Error> {
             let compile =
                 |pattern: &String| GlobBuilder::new(&spelling(pattern.trim())).backslash_escape(true).build();
-            part.as_ref().map(|pattern| Ok(self.value(pattern, compile)?.compile_matcher())).transpose()
+            part.as_ref().map(|pattern| self.value(pattern, compile)).transpose()
         };
         Ok(Allowance {
             rule: written.rule.as_ref().map(|rule| self.value(rule, |rule| rule.parse())).transpose()?,
@@ -181,7 +196,8 @@ impl Source<'_> {
             target: glob(&written.target, |target| match target.parse::<Gpu>() {
                 Ok(gpu) if gpu.is_product() => gpu.target().to_string(),
                 _ => target.to_lowercase(),
-            })?,
+            })?
+            .map(|glob| glob.compile_matcher()),
             description: format!("{} ({})", self.place(start), written.reason.trim()),
         })
     }

@@ -12,10 +12,11 @@ pub mod text;
 
 use serde::Serialize;
 
+use crate::gap::Gap;
 use crate::gpu::Target;
-use crate::input::Origin;
-use crate::model::{Binary, Runtime};
-use crate::rules::{Finding, Severity};
+use crate::inventory::{File, ModuleFacts};
+use crate::model::{Form, Loading, Runtime};
+use crate::rules::{Finding, PackageName, Severity};
 
 /// Everything that a check found. It is sorted, and the same for any number of threads.
 #[derive(Debug, Clone, Default)]
@@ -27,6 +28,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// How many binaries were read and found to have no GPU code.
     pub without_gpu_code: usize,
+    /// How many files, folders and package members were left out on request.
+    pub excluded: usize,
     /// How many faults the policy allows.
     pub allowed: usize,
     /// How many faults the baseline lists.
@@ -58,50 +61,60 @@ impl Report {
 pub struct FileReport {
     /// `pkg.whl!lib/a.so` for a file inside a package.
     pub path: String,
+    /// The package that it belongs to.
+    pub package: Option<PackageName>,
     /// That of its first module; `None` without GPU code.
     pub runtime: Option<Runtime>,
     /// The targets of all its modules.
     pub targets: Vec<Target>,
-    /// How many fat binaries it has.
+    /// How many fat binaries it has, apart from `embedded`.
     pub modules: usize,
+    /// How many images lie in its data without being registered.
+    pub embedded: usize,
     /// How many kernels it registers.
     pub kernels: usize,
     /// How many variables, managed variables, textures and surfaces it registers.
     pub variables: usize,
     /// For how many kernels debug info gave the host's size of every by-value class.
     pub kernels_with_host_layout: usize,
+    /// It holds SYCL device code, which is not judged.
+    pub sycl: bool,
     /// What could not be read, and why. None of it has passed or failed.
     pub unchecked: Vec<String>,
+    /// The same, as data.
+    pub gaps: Vec<Gap>,
     /// Things worth knowing that are not faults.
     pub notes: Vec<String>,
+    /// The file on disk that `path` is, or lies in.
+    #[serde(skip)]
+    pub(crate) outer_path: String,
 }
 
 impl FileReport {
-    pub(crate) fn empty(origin: &Origin) -> Self {
-        Self { path: origin.path.clone(), ..Self::default() }
+    pub(crate) fn of(file: &File) -> Self {
+        // Beside a host half, images in data are counted apart from what it registers.
+        let is_embedded =
+            |module: &&ModuleFacts| file.form != Form::DeviceOnly && module.loading == Loading::OnRequest;
+        let embedded = file.modules.iter().filter(is_embedded).count();
+        Self {
+            path: file.origin.path.clone(),
+            package: file.package.as_deref().map(PackageName::of),
+            runtime: file.modules.first().map(|module| module.runtime),
+            targets: file.targets(),
+            modules: file.modules.len() - embedded,
+            embedded,
+            kernels: file.kernels,
+            variables: file.variables,
+            kernels_with_host_layout: file.kernels_with_host_layout,
+            sycl: file.has_sycl,
+            unchecked: file.gaps.iter().map(ToString::to_string).collect(),
+            gaps: file.gaps.clone(),
+            notes: file.notes.clone(),
+            outer_path: file.origin.outer_path().into(),
+        }
     }
 
-    pub(crate) fn of(origin: &Origin, binary: &Binary) -> Self {
-        let registrations = || binary.modules.iter().flat_map(|module| &module.registrations);
-        let kernels = registrations().filter(|registration| registration.is_kernel()).count();
-        let mut unchecked = binary.gaps.iter().map(ToString::to_string).collect::<Vec<_>>();
-        for (index, module) in binary.modules.iter().enumerate() {
-            unchecked.extend(module.device.gaps.iter().map(|cause| format!("module {index}: {cause}")));
-        }
-        let objects = binary.modules.iter().flat_map(|module| &module.device.objects);
-        Self {
-            runtime: binary.modules.first().map(|module| module.runtime),
-            targets: Target::sorted(objects.map(|object| &object.target)),
-            modules: binary.modules.len(),
-            kernels,
-            variables: registrations().count() - kernels,
-            kernels_with_host_layout: registrations()
-                .filter_map(|one| one.host_parameters.as_ref())
-                .filter(|host| host.complete)
-                .count(),
-            unchecked,
-            notes: binary.notes.clone(),
-            path: origin.path.clone(),
-        }
+    pub(crate) fn has_gpu_code(&self) -> bool {
+        self.modules + self.embedded > 0
     }
 }

@@ -61,12 +61,20 @@ impl Page {
 
     /// The first row is the header. A column whose cells start with digits is set to the right.
     pub fn table(&mut self, indent: &str, rows: &[Vec<String>]) {
-        let columns = 0..rows.first().map_or(0, Vec::len);
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200);
         let is_numeric = |column: usize| {
             rows[1..].iter().all(|row| row[column].starts_with(|c: char| c.is_ascii_digit() || c == '-'))
         };
+        self.columns(indent, rows, is_numeric);
+    }
+
+    pub fn left_aligned_table(&mut self, rows: &[Vec<String>]) {
+        self.columns("", rows, |_| false);
+    }
+
+    fn columns(&mut self, indent: &str, rows: &[Vec<String>], is_numeric: impl Fn(usize) -> bool) {
+        let columns = 0..rows.first().map_or(0, Vec::len);
+        let width =
+            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200);
         let layout: Vec<(usize, bool)> = columns.map(|column| (width(column), is_numeric(column))).collect();
         for (index, row) in rows.iter().enumerate() {
             let cell = |(cell, &(width, right)): (&String, &(usize, bool))| {

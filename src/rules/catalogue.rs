@@ -67,11 +67,11 @@ rules! {
     LaunchLimit "launch-limit" "launch_limit.md" Error
         "A launch asks for more threads or shared memory than its kernel can take."
     MissingTarget "missing-target" "missing_target.md" Error
-        "A GPU named with --gpu would load nothing."
+        "A package's main code, or a file that it needs, has nothing for a GPU named with --gpu."
     UnevenTargets "uneven-targets" "uneven_targets.md" Warning
-        "The modules of one file are built for different targets."
+        "Some modules or optional files lack a GPU that the main code serves."
     RuntimeTooOld "runtime-too-old" "runtime_too_old.md" Error
-        "The release named with --rocm cannot read the device code."
+        "The release named with --rocm, or the driver named with --cuda, cannot load the code."
     MissingKpack "missing-kpack" "missing_kpack.md" Error
         "A split binary has no kpack archive, or an archive lacks one of its modules."
     UnlinkedDeviceCode "unlinked-device-code" "unlinked_device_code.md" Error

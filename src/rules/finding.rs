@@ -1,5 +1,6 @@
 //! What the rules say, once it has been grouped.
 
+use std::fmt;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -7,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Advice, Cause, Rule};
 use crate::gpu::Target;
+use crate::input::Package;
 use crate::model::{Flaw, Location};
 use crate::name;
 
@@ -45,6 +47,8 @@ pub struct Finding {
     pub cause: Option<Cause>,
     /// `pkg.whl!lib/a.so` for a file inside a package.
     pub path: String,
+    /// The package that the file belongs to.
+    pub package: Option<PackageName>,
     /// One line.
     pub message: String,
     /// The modules affected, counted from 0 in the order of their registration.
@@ -67,6 +71,36 @@ pub struct Finding {
     pub(crate) installed: String,
     #[serde(skip)]
     pub(crate) template: String,
+}
+
+/// A wheel, deb, RPM or conda package, as a file or installed.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct PackageName {
+    /// As its metadata spells it.
+    pub name: String,
+    /// `None` if it states none.
+    pub version: Option<String>,
+}
+
+impl PackageName {
+    pub(crate) fn of(package: &Package) -> Self {
+        Self { name: package.name.clone(), version: package.version.clone() }
+    }
+}
+
+impl fmt::Display for PackageName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.name)?;
+        self.version.iter().try_for_each(|version| write!(formatter, " {version}"))
+    }
+}
+
+impl Finding {
+    pub(crate) fn advise(&mut self, advice: Advice) {
+        self.notes.push(advice.to_string());
+        self.advice.push(advice);
+    }
 }
 
 /// One registered name in a finding.

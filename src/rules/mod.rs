@@ -18,11 +18,13 @@ mod missing_variable;
 mod name_collision;
 mod observation;
 mod runtime_too_old;
+mod source_lines;
 mod twins;
 mod uneven_targets;
 mod unregistered_launch;
 mod variable_size;
 mod view;
+pub mod whole;
 
 use rayon::prelude::*;
 
@@ -31,21 +33,22 @@ use crate::scan::Scanned;
 pub use advice::{Advice, Topic};
 pub use catalogue::{Cause, Rule};
 pub use defects::describe as describe_flaw;
-pub use finding::{Finding, Severity, Symbol};
-pub use interposed_kernel::across_files as interposed_across_files;
-pub use missing_target::Coverage;
+pub use finding::{Finding, PackageName, Severity, Symbol};
+pub use missing_target::override_advice;
 pub use observation::{Observation, group};
-pub use runtime_too_old::requirements;
+pub use runtime_too_old::{
+    check_variables as check_variables_registered_twice, describe as describe_need, upgrade as upgrade_advice,
+};
+pub use source_lines::add_source_lines;
 use view::View;
 
-/// `notes` gets what is worth saying but is no fault.
-pub fn apply(scanned: &Scanned, platform: &Platform, notes: &mut Vec<String>) -> Vec<Observation> {
+/// The rules that need only one file, while it is open.
+pub fn apply(scanned: &Scanned, platform: &Platform) -> Vec<Observation> {
     let binary = &scanned.binary;
     let each_module = |(index, module)| {
         let view = View::new(index, module, platform);
         let mut found = Vec::new();
         defects::check(&view, platform, &mut found);
-        runtime_too_old::check(&view, platform.rocm, &mut found);
         if !module.registrations.is_empty() {
             missing_kernel::check(&view, &mut found);
             missing_variable::check(&view, &mut found);
@@ -63,7 +66,6 @@ pub fn apply(scanned: &Scanned, platform: &Platform, notes: &mut Vec<String>) ->
     interposed_kernel::check(scanned, platform, &mut found);
     name_collision::check(binary, &mut found);
     handle_mismatch::check(binary, &mut found);
-    missing_target::check(binary, platform, &mut found, notes);
-    uneven_targets::check(binary, &mut found);
+    runtime_too_old::check_variables(binary, platform, &mut found);
     found
 }

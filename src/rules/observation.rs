@@ -186,6 +186,7 @@ fn finding(origin: &Origin, run: &[usize], observations: &mut [Observation]) -> 
         severity: first.severity,
         cause: first.cause,
         path: origin.path.clone(),
+        package: None,
         message,
         modules,
         targets: first.targets.clone(),

@@ -1,62 +1,275 @@
 //! `runtime-too-old`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Rule;
-use super::observation::Observation;
-use super::view::{Set, View};
-use crate::gpu::{Release, Requirement, release};
-use crate::model::{CodeFormat, CodeObject, DeviceCode};
+use foldhash::HashSet;
 
-pub fn check(view: &View, release: Option<Release>, found: &mut Vec<Observation>) {
-    let Some(release) = release else { return };
-    let mut unmet: BTreeMap<Requirement, Set> = BTreeMap::new();
-    for (index, object) in view.objects(&view.loaded) {
-        for requirement in
-            requirements(&view.module.device, object).into_iter().filter(|needed| needed.since > release)
-        {
-            unmet.entry(requirement).or_default().insert(index);
+use super::observation::{self, Wording};
+use super::whole::Observed;
+use super::{Observation, Rule, Severity, Topic};
+use crate::coverage::{
+    Assessment, Excuse, Fit, Group, Load, Need, Part, PartKind, Requirement, requirements_of_code,
+    requirements_of_file,
+};
+use crate::gpu::{Driver, Gpu, Platform, Release, Target, Vendor, Version};
+use crate::model::{Binary, Kind};
+
+pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observed: &mut Observed) {
+    let gpu = assessment.gpu;
+    let Some(version) = platform.runtime_version(gpu.vendor()) else { return };
+    for one in &assessment.parts {
+        if one.standing.fit == Fit::Nothing || one.excuse == Some(Excuse::OnPurpose) {
+            continue;
         }
+        let is_fatal = one.standing.fit == Fit::TooOld && one.excuse.is_none();
+        let severity = if is_fatal { Severity::Error } else { Severity::Warning };
+        let unmet = Unmet::of(&one.standing.loads, &one.standing.unmet_by_file);
+        unmet.report(group, one.part, version, Some(gpu), severity, observed);
     }
-    for (Requirement { since, exact, what, fix }, objects) in unmet {
-        let needs = if exact { format!("{since} or later") } else { format!("{since} at the least") };
-        let message = format!("ROCm {release} cannot read {what}, which needs {needs}");
-        let observation = Observation::new(
-            Rule::RuntimeTooOld,
-            what,
-            vec![view.index],
-            view.targets(&objects).to_vec(),
-            message,
-        );
-        found.push(
-            observation
-                .advise(super::Topic::AtRunTime, "launches fail as if there were no code for the GPU")
-                .advise(super::Topic::Fix, fix),
-        );
+    if let Some(unknown) = Requirement::of_gpu(gpu).filter(|needed| !needed.is_met_by(Some(version)))
+        && let Some(main) =
+            assessment.parts.iter().find(|one| one.is_main && one.standing.fit != Fit::Nothing)
+    {
+        let observation =
+            observe(&unknown, gpu.vendor(), version, None, Vec::new(), vec![gpu.target().clone()]);
+        observed.add(&main.part.origin, observation);
     }
 }
 
-pub fn requirements(device: &DeviceCode, object: &CodeObject) -> Vec<Requirement> {
-    let from = |since, what, fix| Requirement { since, exact: true, what, fix };
-    let after_6_3 = |what, fix| Requirement { since: release(6, 4), exact: false, what, fix };
-    let older_code = "build with a lower -mcode-object-version";
-    let own_gpus = "build for each GPU by its own name";
-    let code = match object.format {
-        Some(CodeFormat::Amdgpu { version: 4 }) => Some(from(release(4, 1), "code object v4", older_code)),
-        Some(CodeFormat::Amdgpu { version: 5 }) => Some(from(release(5, 2), "code object v5", older_code)),
-        Some(CodeFormat::Amdgpu { version: 6 }) => Some(from(release(6, 2), "code object v6", older_code)),
-        Some(CodeFormat::Amdgpu { version: 7.. }) => Some(after_6_3("a code object past v6", older_code)),
-        _ => None,
+/// With no GPU named, all machine code must be readable, and the PTX of a module that has no other code.
+pub fn check_own_targets(group: &Group, platform: &Platform, observed: &mut Observed) {
+    for vendor in
+        Vendor::ALL.into_iter().filter(|vendor| platform.gpus.iter().all(|gpu| gpu.vendor() != *vendor))
+    {
+        let Some(version) = platform.runtime_version(vendor) else { continue };
+        let parts = group.parts.iter().filter(|part| part.vendor == vendor);
+        let judged: Vec<(&Part, Unmet)> =
+            parts.map(|part| (part, Unmet::of_all_code(part, version))).collect();
+        let usable: Vec<&Part> =
+            judged.iter().filter(|(_, unmet)| unmet.0.is_empty()).map(|(part, _)| *part).collect();
+        let has_registered_code = judged.iter().any(|(part, _)| part.kind == PartKind::Registered);
+        for (part, unmet) in judged.into_iter().filter(|(_, unmet)| !unmet.0.is_empty()) {
+            // Packages ship one build of a library for each toolkit, and pick the one that fits.
+            let is_sibling = |other: &&Part| {
+                other.kind == PartKind::Registered && part.file.sketch.is_mostly_within(&other.file.sketch)
+            };
+            if !usable.iter().any(is_sibling) {
+                let is_optional = has_registered_code && part.kind != PartKind::Registered;
+                let severity = if is_optional { Severity::Warning } else { Severity::Error };
+                unmet.report(group, part, version, None, severity, observed);
+            }
+        }
+    }
+}
+
+/// The modules and targets behind each requirement that is not met.
+#[derive(Default)]
+struct Unmet(BTreeMap<Requirement, (BTreeSet<usize>, BTreeSet<Target>)>);
+
+impl Unmet {
+    fn of(loads: &[Load], by_file: &[Requirement]) -> Self {
+        let mut unmet = Self::default();
+        for load in loads {
+            for requirement in load.unmet.iter().chain(by_file) {
+                let (modules, targets) = unmet.0.entry(requirement.clone()).or_default();
+                modules.extend(&load.build.modules);
+                targets.insert(load.code.target.clone());
+            }
+        }
+        unmet
+    }
+
+    fn of_all_code(part: &Part, version: Version) -> Self {
+        let unmet = |mut all: Vec<Requirement>| {
+            all.retain(|requirement| !requirement.is_met_by(Some(version)));
+            all
+        };
+        let mut loads = Vec::new();
+        for build in &part.builds {
+            let module = build.example;
+            let has_cubins = part.vendor == Vendor::Nvidia && module.targets().any(Target::is_machine_code);
+            for code in module.code.iter().filter(|code| code.target.vendor() == part.vendor) {
+                if !has_cubins || code.target.is_machine_code() {
+                    loads.push(Load { build, code, unmet: unmet(requirements_of_code(module, code)) });
+                }
+            }
+        }
+        if part.kind != PartKind::Registered && loads.iter().any(|load| load.unmet.is_empty()) {
+            loads.retain(|load| load.unmet.is_empty());
+        }
+        Self::of(&loads, &unmet(requirements_of_file(part.file, part.vendor)))
+    }
+
+    fn report(
+        mut self,
+        group: &Group,
+        part: &Part,
+        version: Version,
+        gpu: Option<&Gpu>,
+        severity: Severity,
+        observed: &mut Observed,
+    ) {
+        // Its toolkit, its runtime library and its compression are one fact, and one driver mends all.
+        if part.vendor == Vendor::Nvidia {
+            self.0 = self.0.pop_last().into_iter().collect();
+        }
+        for (requirement, (modules, targets)) in self.0 {
+            let mut observation = observe(
+                &requirement,
+                part.vendor,
+                version,
+                gpu,
+                Vec::from_iter(modules),
+                Vec::from_iter(targets),
+            );
+            if let Some(since) = requirement.since {
+                let other_build = group.package.map(|_| {
+                    format!(", or install a build of {} for {}", group.name(), named(part.vendor, version))
+                });
+                let advice = format!("{}{}", upgrade(part.vendor, since), other_build.unwrap_or_default());
+                observation = observation.advise(Topic::IfInstalled, advice);
+            }
+            observed.add(&part.origin, observation.with_severity(severity));
+        }
+    }
+}
+
+fn named(vendor: Vendor, version: Version) -> String {
+    match vendor {
+        Vendor::Amd => format!("ROCm {version}"),
+        Vendor::Nvidia => format!("CUDA {version}"),
+    }
+}
+
+pub fn upgrade(vendor: Vendor, since: Version) -> String {
+    match vendor {
+        Vendor::Amd => format!("update to ROCm {since} or later"),
+        Vendor::Nvidia => format!("update the driver to {} or later", Driver::describe(since)),
+    }
+}
+
+fn observe(
+    requirement: &Requirement,
+    vendor: Vendor,
+    version: Version,
+    gpu: Option<&Gpu>,
+    modules: Vec<usize>,
+    targets: Vec<Target>,
+) -> Observation {
+    let (what, needs) = (
+        describe(&requirement.need),
+        match (requirement.since, requirement.exact) {
+            (Some(since), true) => format!("which needs {since} or later"),
+            (Some(since), false) => format!("which needs {since} at the least"),
+            (None, _) => "nor is any release known to".into(),
+        },
+    );
+    let runtime = match vendor {
+        Vendor::Amd => named(vendor, version),
+        Vendor::Nvidia => format!("a {} driver", named(vendor, version)),
     };
-    let compression = device.container.compressed_version.map(|version| match version {
-        ..=2 => from(release(6, 2), "a compressed bundle", "build without --offload-compress"),
-        _ => after_6_3(
-            "compressed bundle header v3",
-            "build with COMPRESSED_BUNDLE_FORMAT_VERSION=2 in the environment",
+    let (kind, message) = match (&requirement.need, gpu) {
+        (Need::Gpu(_), _) => ("gpu", format!("{runtime} does not know {what}, {needs}")),
+        (Need::Import(_), _) => ("import", format!("{runtime} does not go with {what}, {needs}")),
+        (Need::Ptx(_), Some(gpu)) => {
+            ("ptx", format!("{gpu} is served only by {what}, {needs}; {runtime} cannot compile it"))
+        }
+        (Need::Ptx(_), None) => ("ptx", format!("{runtime} cannot compile {what}, {needs}")),
+        _ => ("format", format!("{runtime} cannot read {what}, {needs}")),
+    };
+    let mut observation = Observation::new(Rule::RuntimeTooOld, kind, modules, targets, message);
+    observation.subject = what;
+    let (at_run_time, fix) = consequence(&requirement.need, vendor);
+    let observation = observation.advise(Topic::AtRunTime, at_run_time);
+    match fix {
+        Some(fix) => observation.advise(Topic::Fix, fix),
+        None => observation,
+    }
+}
+
+pub fn describe(need: &Need) -> String {
+    match need {
+        Need::Gpu(name) | Need::Import(name) => name.clone(),
+        Need::CodeObject(version) => format!("code object v{version}"),
+        Need::CompressedBundle(2) => "a compressed bundle".into(),
+        Need::CompressedBundle(version) => format!("compressed bundle header v{version}"),
+        Need::Generic => "a generic target".into(),
+        Need::CompressedGeneric => "a generic target in a compressed bundle".into(),
+        Need::Spirv => "SPIR-V".into(),
+        Need::Kpack => "a kpack archive".into(),
+        Need::Toolkit(version) => format!("code from CUDA {}", version.major),
+        Need::Zstd => "code compressed with zstd".into(),
+        Need::Ptx(version) => format!("PTX {version}"),
+    }
+}
+
+/// What happens at run time, and what the build can do about it.
+fn consequence(need: &Need, vendor: Vendor) -> (&'static str, Option<&'static str>) {
+    const NO_CODE: &str = "launches fail as if there were no code for the GPU";
+    const INSUFFICIENT: &str =
+        "calls fail with \"CUDA driver version is insufficient\" or \"device kernel image is invalid\"";
+    match need {
+        Need::Gpu(_) => ("the runtime finds no usable GPU", None),
+        Need::Import(_) if vendor == Vendor::Amd => {
+            ("the dynamic linker refuses the file", Some("build against the older release"))
+        }
+        Need::Import(_) | Need::Toolkit(_) => {
+            (INSUFFICIENT, Some("build with a toolkit of the driver's major version"))
+        }
+        Need::CodeObject(_) => (NO_CODE, Some("build with a lower -mcode-object-version")),
+        Need::CompressedBundle(1) => (
+            "the runtime crashes as it reads the bundle",
+            Some("build with clang 19 or later, or without --offload-compress"),
         ),
-    });
-    let generic = object.target.is_generic().then(|| after_6_3("a generic target", own_gpus));
-    let spirv = object.target.is_spirv().then(|| after_6_3("SPIR-V", own_gpus));
-    let split = device.container.split.then(|| after_6_3("a kpack archive", "ship the binary unsplit"));
-    [code, compression, generic, spirv, split].into_iter().flatten().collect()
+        Need::CompressedBundle(2) | Need::CompressedGeneric => {
+            (NO_CODE, Some("build without --offload-compress"))
+        }
+        Need::CompressedBundle(_) => {
+            (NO_CODE, Some("build with COMPRESSED_BUNDLE_FORMAT_VERSION=2 in the environment"))
+        }
+        Need::Generic | Need::Spirv => (NO_CODE, Some("build for each GPU by its own name")),
+        Need::Kpack => (NO_CODE, Some("ship the binary unsplit")),
+        Need::Zstd => (
+            "launches fail with \"device kernel image is invalid\"",
+            Some("build with --compress-mode=speed"),
+        ),
+        Need::Ptx(_) => (
+            "launches fail with \"the provided PTX was compiled with an unsupported toolchain\"",
+            Some("add a cubin for the GPU, or build with a toolkit no newer than the driver"),
+        ),
+    }
+}
+
+static REGISTERED_TWICE: Wording = Wording {
+    rule: Rule::RuntimeTooOld,
+    kind: "registered-twice",
+    headline: |group| {
+        format!("the host registers {} twice, which ROCm takes only from 6.3 on", group.counted("variable"))
+    },
+    at_run_time: |_| "an abort at start-up with \"Cannot register Static Global Var\"".into(),
+};
+
+/// With -fgpu-rdc, each source that uses an inline or template variable registers the one shadow.
+pub fn check_variables(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>) {
+    let Some((since, _)) = Release::first_to_read("variable-twice") else { return };
+    if platform.runtime_version(Vendor::Amd).is_none_or(|release| release >= since) {
+        return;
+    }
+    let mut seen = HashSet::default();
+    for (index, module) in
+        binary.modules.iter().enumerate().filter(|(_, module)| module.runtime == crate::model::Runtime::Hip)
+    {
+        for variable in
+            module.registrations.iter().filter(|one| one.kind == Kind::Variable && one.size != Some(0))
+        {
+            if !seen.insert((variable.handle, variable.name)) {
+                let symbol = observation::symbol(index, variable, module.device.targets().into());
+                let observation = Observation::of_name(&REGISTERED_TWICE, module.runtime, symbol).explained(
+                    "it is an inline or template variable that several -fgpu-rdc sources use",
+                    "define it in one source, and declare it extern in the others",
+                );
+                found.push(observation.advise(Topic::IfInstalled, upgrade(Vendor::Amd, since)));
+            }
+        }
+    }
 }

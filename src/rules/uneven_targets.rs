@@ -1,97 +1,132 @@
-//! `uneven-targets`.
+//! `uneven-targets`. It compares the GPUs that are served, not the names of targets.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use foldhash::HashMap;
-
-use super::Rule;
-use super::observation::Observation;
-use crate::gpu::Target;
-use crate::model::{Binary, Form, Runtime};
+use super::whole::Observed;
+use super::{Observation, Rule, Topic};
+use crate::coverage::{Assessment, Build, Excuse, Fit, Part, PartKind, Standing};
+use crate::gpu::{self, Gpu, Platform, Target};
 use crate::{name, text};
 
-const SETS_SHOWN: usize = 4;
+const BUILDS_SHOWN: usize = 4;
 
-pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
-    for runtime in [Runtime::Hip, Runtime::Cuda].into_iter().filter(|_| binary.form != Form::DeviceOnly) {
-        let mut sets: BTreeMap<Vec<Target>, Vec<usize>> = BTreeMap::new();
-        for (index, module) in binary.modules.iter().enumerate() {
-            let device = &module.device;
-            if module.runtime == runtime
-                && module.loading == crate::model::Loading::Registered
-                && device.defects.is_empty()
-                && device.gaps.is_empty()
-            {
-                sets.entry(device.targets()).or_default().push(index);
-            }
+pub fn check(assessment: &Assessment, observed: &mut Observed) {
+    let gpu = assessment.gpu;
+    for one in &assessment.parts {
+        let mut lacking = one.standing.lacking.clone();
+        if one.standing.fit != Fit::Nothing {
+            lacking.retain(|build| !assessment.is_for_others(build));
+        } else if one.excuse != Some(Excuse::Optional) {
+            continue;
         }
-        if sets.len() > 1 {
-            found.push(observe(binary, &sets));
+        if !lacking.is_empty() {
+            let lacks: Vec<_> =
+                lacking.into_iter().map(|build| (build, vec![gpu.target().clone()])).collect();
+            observed.add(&one.part.origin, observe(one.part, &lacks, &gpu.to_string()));
         }
     }
 }
 
-fn observe(binary: &Binary, sets: &BTreeMap<Vec<Target>, Vec<usize>>) -> Observation {
-    let all = Target::sorted(sets.keys().flatten());
-    let lacking = |set: &[Target]| -> Vec<Target> {
-        all.iter().filter(|target| set.binary_search(target).is_err()).cloned().collect()
-    };
-    let short: Vec<(Vec<Target>, &Vec<usize>)> = sets
-        .iter()
-        .map(|(set, modules)| (lacking(set), modules))
-        .filter(|(gap, _)| !gap.is_empty())
-        .collect();
-    let mut notes: Vec<String> = Vec::new();
-    for (gap, modules) in short.iter().take(SETS_SHOWN) {
-        let numbers: Vec<String> = modules.iter().map(usize::to_string).collect();
-        let (noun, verb) = if modules.len() == 1 { ("module", "lacks") } else { ("modules", "lack") };
-        notes.push(format!("{noun} {} {verb} {}", text::listed(&numbers, 6), text::listed(gap, 6)));
+/// Holds a file's modules, and a library's side files, against the GPUs that it has machine code for.
+pub fn check_own_targets(part: &Part, observed: &mut Observed) {
+    if part.kind != PartKind::Registered || (part.builds.len() == 1 && part.family.is_none()) {
+        return;
     }
-    notes.extend(
-        (short.len() > SETS_SHOWN)
-            .then(|| format!("and {}", text::counted(short.len() - SETS_SHOWN, "more set"))),
-    );
-    notes.push(
-        "at run time: on such a GPU, the kernels of the modules that lack it cannot be launched".into(),
-    );
-    notes.extend(pinned(binary, sets));
-    notes.push("fix: build every source file for the same targets, unless the host chooses by GPU".into());
-    let targets = Target::sorted(short.iter().flat_map(|(gap, _)| gap));
-    let modules = short.iter().flat_map(|(_, modules)| modules.iter().copied()).collect();
-    let message = format!("the modules are built for {} different sets of targets", sets.len());
-    notes
-        .into_iter()
-        .fold(Observation::new(Rule::UnevenTargets, "modules", modules, targets, message), |one, note| {
-            one.advise(super::Topic::Detail, note)
-        })
-}
-
-/// A template used in several sources has one handle, and the first registration keeps it even if
-/// a later module has code for more GPUs.
-fn pinned(binary: &Binary, sets: &BTreeMap<Vec<Target>, Vec<usize>>) -> Option<String> {
-    let by_module: BTreeMap<usize, &[Target]> =
-        sets.iter().flat_map(|(set, modules)| modules.iter().map(|index| (*index, &set[..]))).collect();
-    let mut first: HashMap<u64, usize> = HashMap::default();
-    let mut pinned: BTreeMap<&[u8], usize> = BTreeMap::new();
-    for (index, targets) in &by_module {
-        for registration in &binary.modules[*index].registrations {
-            let owner = *first.entry(registration.handle).or_insert(*index);
-            if owner != *index
-                && targets.iter().any(|target| by_module[&owner].binary_search(target).is_err())
-            {
-                pinned.insert(registration.name, owner);
+    let main = part.main_targets();
+    // Code for a Jetson comes with a few sources' own lists of GPUs, in packages that no Jetson installs.
+    let targets = part.targets().into_iter().filter(|target| !target.is_tegra() || main.contains(target));
+    let mut gpus: Vec<Gpu> = targets.flat_map(|target| gpu::named_by(&target)).collect();
+    gpus.dedup();
+    let mut lacks: Vec<(&Build, Vec<Target>)> = part.builds.iter().map(|build| (build, Vec::new())).collect();
+    for gpu in &gpus {
+        let Some(standing) = Standing::of(part, gpu, &Platform::default()) else { continue };
+        let chooses_by_generation = part.width() > 1 && standing.has_code_for_one_generation();
+        for (build, lacked) in &mut lacks {
+            if standing.lacks(build) && !build.is_for_others(chooses_by_generation) {
+                lacked.push(gpu.target().clone());
             }
         }
     }
-    let describe = |(name, owner): (&&[u8], &usize)| {
-        format!("{} (module {owner})", name::shorten(&name::readable(&text::lossy(name)), 60))
+    lacks.retain(|(_, lacked)| !lacked.is_empty());
+    if !lacks.is_empty() {
+        let lacked = Target::by_age(lacks.iter().flat_map(|(_, lacked)| lacked.clone()).collect());
+        observed.add(&part.origin, observe(part, &lacks, &text::listed(&lacked, 4)));
+    }
+    check_side_files(part, &gpus, observed);
+}
+
+fn check_side_files(part: &Part, gpus: &[Gpu], observed: &mut Observed) {
+    let Some(family) = part.family.filter(|family| !family.targets().is_empty()) else { return };
+    let lacking = gpus.iter().filter(|gpu| family.lack_for(&gpu.modes()).is_some());
+    let lacking = Target::sorted(lacking.map(Gpu::target));
+    if !lacking.is_empty() {
+        let (library, gpus) = (family.library.name, text::listed(&lacking, 6));
+        let message =
+            format!("{library} is built for {gpus}, but has no files for that in {}", family.folder);
+        let observation = Observation::new(Rule::UnevenTargets, "side-files", Vec::new(), lacking, message)
+            .advise(Topic::AtRunTime, format!("on such a GPU, {library} aborts at its first use"))
+            .advise(Topic::Fix, "ship the whole folder, unless another package adds the rest");
+        observed.add(&part.origin, observation);
+    }
+}
+
+fn observe(part: &Part, lacks: &[(&Build, Vec<Target>)], gpus: &str) -> Observation {
+    let modules: Vec<usize> = lacks.iter().flat_map(|(build, _)| build.modules.iter().copied()).collect();
+    let all: usize = part.builds.iter().map(|build| build.modules.len()).sum();
+    let (kind, message) = match part.kind {
+        PartKind::Registered
+            if modules.len() < all
+                || part.builds.len() > 1 && lacks.iter().any(|(_, lacked)| *lacked != lacks[0].1) =>
+        {
+            let verb = text::agreeing(modules.len(), "has", "have");
+            (
+                "modules",
+                format!(
+                    "{} of {} modules {verb} no code for {gpus}",
+                    text::grouped(modules.len()),
+                    text::grouped(all)
+                ),
+            )
+        }
+        PartKind::Registered => ("file", format!("this file has no code for {gpus}, though its package has")),
+        PartKind::Embedded => ("embedded", format!("none of the device code in its data is for {gpus}")),
+        PartKind::Folder => {
+            ("folder", format!("these device files have no code for {gpus}, though their package has"))
+        }
     };
-    let mut shown: Vec<String> = pinned.iter().take(3).map(describe).collect();
-    shown.extend((pinned.len() > 3).then(|| format!("{} more", text::grouped(pinned.len() - 3))));
-    (!shown.is_empty()).then(|| {
-        format!(
-            "pinned to the module that registers them first, though a later one has more targets: {}",
-            text::all_listed(&shown)
-        )
-    })
+    let targets = Target::sorted(lacks.iter().flat_map(|(_, lacked)| lacked));
+    let mut observation = Observation::new(Rule::UnevenTargets, kind, modules, targets, message);
+    if part.kind == PartKind::Registered {
+        for (build, _) in lacks.iter().take(BUILDS_SHOWN) {
+            observation = observation.advise(Topic::Detail, describe(part, build));
+        }
+        if lacks.len() > BUILDS_SHOWN {
+            observation = observation.advise(
+                Topic::Detail,
+                format!("and {}", text::counted(lacks.len() - BUILDS_SHOWN, "more set")),
+            );
+        }
+    } else {
+        observation = observation.advise(Topic::BuiltFor, text::all_listed(&part.targets()));
+    }
+    observation
+        .advise(Topic::AtRunTime, "nothing, unless the host launches one of these kernels on such a GPU")
+        .advise(Topic::Fix, "build every source file for the same GPUs, unless the host chooses by GPU")
+}
+
+/// `module 3 (scan): built for sm_80`.
+fn describe(part: &Part, build: &Build) -> String {
+    let samples =
+        build.modules.iter().take(16).filter_map(|index| part.file.modules[*index].sample.as_deref());
+    let kernels: BTreeSet<String> =
+        samples.map(|sample| name::shorten_front(&name::family(sample), 48)).collect();
+    let kernels: Vec<String> = kernels.into_iter().take(2).collect();
+    let modules = match build.modules[..] {
+        [only] => format!("module {only}"),
+        ref several => text::counted(several.len(), "module"),
+    };
+    let holding =
+        if kernels.is_empty() { String::new() } else { format!(", with {},", text::all_listed(&kernels)) };
+    let verb = text::agreeing(build.modules.len(), "is", "are");
+    format!("{modules}{holding} {verb} built for {}", text::listed(&part.targets_of([build]), 6))
 }

@@ -1,5 +1,8 @@
-//! The files that libraries load for one GPU.
+//! The files without code that GPU libraries load beside their code objects.
+
+/// The start of the name of each of Tensile's catalogues, which list the kernels for a GPU.
+pub const CATALOGUE: &str = "TensileLibrary";
 
 pub fn is_looked_for(path: &str) -> bool {
-    path.contains("TensileLibrary")
+    path.rsplit(['/', '\\', '!']).next().is_some_and(|name| name.starts_with(CATALOGUE))
 }

@@ -1,6 +1,4 @@
-//! `fatlint diff`: the command and its text. `changes` does the comparing.
-
-mod changes;
+//! `fatlint diff`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,18 +6,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::arguments::Reading;
-use super::list::Format;
+use super::arguments::{self, Format, Reading};
 use super::output::Terminal;
 use super::progress;
+use crate::diff::{Changes, Comparison};
 use crate::name;
 use crate::report::json;
 use crate::report::style::{BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page};
-use crate::scan::{self, Input};
-use crate::settings::Detail;
 use crate::text::{self, counted};
-use changes::{Changes, Comparison, Snapshot};
 
+const FILES_SHOWN: usize = 10;
 const TEMPLATES_SHOWN: usize = 8;
 
 /// Show the targets, kernels and variables that a release has lost or gained
@@ -31,6 +27,9 @@ pub struct Diff {
     old: PathBuf,
     /// The later one
     new: PathBuf,
+    /// Count only what these GPUs lose
+    #[arg(long, value_name = "GPU")]
+    gpu: Vec<String>,
     /// How to write the differences
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
@@ -40,17 +39,9 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, terminal: &Terminal) -> Result<u8> {
-        let options = self.reading.options()?;
-        let read = |path: &PathBuf| {
-            scan::scan(Input::Paths(&[path]), &options.settings(Detail::Names), Snapshot::of)
-        };
-        let (old, new) =
-            progress::during(terminal, &options, || rayon::join(|| read(&self.old), || read(&self.new)));
-        let mut gaps = [old.failure_texts(), new.failure_texts()].concat();
-        for (origin, snapshot) in old.results.iter().chain(&new.results) {
-            gaps.extend(snapshot.unchecked.iter().map(|cause| (origin.clone(), cause.clone())));
-        }
-        let comparison = Comparison::of(&old.results, &new.results);
+        let mut options = self.reading.options()?;
+        arguments::apply_gpus(&self.gpu, &mut options, false)?;
+        let comparison = progress::during(terminal, &options, || crate::diff(&self.old, &self.new, &options));
         if self.format == Format::Json {
             terminal.write(|out| json::write(out, &comparison))?;
         } else {
@@ -58,13 +49,19 @@ impl Diff {
             write(&mut page, &comparison, terminal.is_verbose());
             terminal.print(&page)?;
         }
-        Ok(terminal.report_gaps(&gaps).max(comparison.has_losses().into()))
+        terminal.report_unchecked(&comparison.unchecked);
+        Ok(comparison.exit_code())
     }
 }
 
 fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
     let mut described: Vec<(String, &str)> = Vec::new();
-    for changes in comparison.files.iter().filter(|changes| !changes.is_empty()) {
+    let mut changed: Vec<&Changes> = comparison.files.iter().filter(|changes| !changes.is_empty()).collect();
+    let shown = if verbose { changed.len() } else { changed.len().min(FILES_SHOWN) };
+    if shown < changed.len() {
+        changed.sort_by_key(|changes| changes.targets_lost.is_empty() && changes.lost_on_targets.is_empty());
+    }
+    for changes in &changed[..shown] {
         page.gap();
         write_targets(page, changes);
         // The builds of one library for several toolkits tend to change alike.
@@ -77,6 +74,9 @@ fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
         described.push((names.text, &changes.new));
     }
     page.gap();
+    if shown < changed.len() {
+        page.line(&format!("and {} (-v shows all)", counted(changed.len() - shown, "more changed file")));
+    }
     for (label, files) in
         [("files removed", &comparison.files_removed), ("files added", &comparison.files_added)]
     {
@@ -95,7 +95,7 @@ fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
             (PLAIN, &text::all_listed(&comparison.targets_lost_with_files)),
         ]);
     }
-    let changed = comparison.files.iter().filter(|changes| !changes.is_empty()).count();
+    let changed = changed.len();
     let verdict = if comparison.has_losses() {
         (ERROR, "Some GPUs have lost code.")
     } else {
@@ -113,12 +113,19 @@ fn write_targets(page: &mut Page, changes: &Changes) {
     } else {
         format!("{} -> {}", changes.old, changes.new)
     };
-    let growth = 100.0 * (changes.new_bytes as f64 / changes.old_bytes.max(1) as f64 - 1.0);
-    let [old, new] = [changes.old_bytes, changes.new_bytes].map(text::byte_size);
-    page.styled(&[(BOLD, &title), (PLAIN, &format!("  (device code {old} -> {new}, {growth:+.0}%)"))]);
+    let growth = 100.0 * (changes.new_stored_bytes as f64 / changes.old_stored_bytes.max(1) as f64 - 1.0);
+    let [old, new] = [changes.old_stored_bytes, changes.new_stored_bytes].map(text::byte_size);
+    let inflated = match (changes.old_bytes, changes.new_bytes) {
+        sizes if sizes == (changes.old_stored_bytes, changes.new_stored_bytes) => String::new(),
+        (old, new) => format!("; inflated {} -> {}", text::byte_size(old), text::byte_size(new)),
+    };
+    page.styled(&[
+        (BOLD, &title),
+        (PLAIN, &format!("  (device code {old} -> {new}, {growth:+.0}%{inflated})")),
+    ]);
     for (style, label, targets) in [
         (ERROR, "  targets lost", &changes.targets_lost),
-        (PLAIN, "  targets now served by a wider one", &changes.targets_replaced),
+        (PLAIN, "  targets dropped without a loss", &changes.targets_replaced),
         (GOOD, "  targets gained", &changes.targets_gained),
     ] {
         if !targets.is_empty() {

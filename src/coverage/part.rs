@@ -1,0 +1,130 @@
+//! The device code of one vendor that is judged as one.
+
+use std::collections::BTreeMap;
+
+use crate::gpu::{Target, Vendor};
+use crate::input::Origin;
+use crate::inventory::{Family, File, ModuleFacts};
+use crate::model::Loading;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PartKind {
+    /// A file's registered modules. A GPU needs code from each.
+    Registered,
+    /// The images in a file's data. They are alternatives: one that fits is enough.
+    Embedded,
+    /// The device files of a folder, which are alternatives too.
+    Folder,
+}
+
+pub struct Part<'i> {
+    pub kind: PartKind,
+    pub vendor: Vendor,
+    /// The file; of a folder, the first.
+    pub file: &'i File,
+    /// What findings about it point at.
+    pub origin: Origin,
+    pub builds: Vec<Build<'i>>,
+    /// The per-GPU files that this library needs besides.
+    pub family: Option<&'i Family>,
+}
+
+/// The modules of a part that were built alike.
+pub struct Build<'i> {
+    pub example: &'i ModuleFacts,
+    /// Their numbers in the file; empty in a folder.
+    pub modules: Vec<usize>,
+    pub kernels: usize,
+    pub width: usize,
+}
+
+impl Build<'_> {
+    /// Whether it is plainly no oversight that it lacks a GPU: it has only `a` and `f` targets, or
+    /// it is for one generation beside other such code that does serve the GPU.
+    pub fn is_for_others(&self, chooses_by_generation: bool) -> bool {
+        self.example.targets().all(Target::is_specific) || (chooses_by_generation && self.width <= 1)
+    }
+}
+
+impl<'i> Part<'i> {
+    /// `None` if the files have no such code. A module that could not be read has its own report.
+    pub fn of(kind: PartKind, vendor: Vendor, files: &[&'i File], origin: Origin) -> Option<Self> {
+        let loading = if kind == PartKind::Registered { Loading::Registered } else { Loading::OnRequest };
+        let counts = |module: &ModuleFacts| {
+            let is_loadable =
+                module.targets().any(|target| target.is_machine_code() || target.compiles_at_load());
+            module.loading == loading
+                && module.is_for(vendor)
+                && !module.is_incomplete
+                && (is_loadable || kind == PartKind::Registered)
+        };
+        let mut builds: BTreeMap<_, Build> = BTreeMap::new();
+        for file in files {
+            for (index, module) in file.modules.iter().enumerate().filter(|(_, module)| counts(module)) {
+                let code: Vec<_> =
+                    module.code.iter().map(|code| (&code.target, code.format, code.codec)).collect();
+                let key = (code, module.container.compressed_version, module.container.split);
+                let build = builds.entry(key).or_insert_with(|| Build {
+                    example: module,
+                    modules: Vec::new(),
+                    kernels: 0,
+                    width: width(module.targets().filter(|target| target.vendor() == vendor)),
+                });
+                build.modules.extend((kind != PartKind::Folder).then_some(index));
+                build.kernels += module.kernels.max(1);
+            }
+        }
+        let mut builds: Vec<Build> = builds.into_values().collect();
+        builds.sort_by_key(|build| build.modules.first().copied());
+        (!builds.is_empty()).then(|| Self { kind, vendor, file: files[0], origin, builds, family: None })
+    }
+
+    pub fn width(&self) -> usize {
+        match self.kind {
+            PartKind::Registered => self.builds.iter().map(|build| build.width).max().unwrap_or(0),
+            PartKind::Embedded | PartKind::Folder => width(self.targets().iter()),
+        }
+    }
+
+    /// The part's own main code: its widest builds, or all of its alternatives.
+    pub fn main_builds(&self) -> Vec<&Build<'i>> {
+        let least = if self.kind == PartKind::Registered { self.width() } else { 0 };
+        self.builds.iter().filter(|build| build.width >= least).collect()
+    }
+
+    /// Those of all its builds, oldest first.
+    pub fn targets(&self) -> Vec<Target> {
+        self.targets_of(&self.builds)
+    }
+
+    pub fn main_targets(&self) -> Vec<Target> {
+        self.targets_of(self.main_builds())
+    }
+
+    pub fn targets_of<'b>(&self, builds: impl IntoIterator<Item = &'b Build<'b>>) -> Vec<Target> {
+        let all = builds.into_iter().flat_map(|build| build.example.targets());
+        Target::by_age(Target::sorted(all.filter(|target| target.vendor() == self.vendor)))
+    }
+}
+
+/// How wide a list of GPUs the targets are for: NVIDIA's generations, or AMD's targets, that have
+/// machine code. PTX is no GPU, so alone it counts as one. Code with only the `a` or `f` targets of
+/// one generation is plainly special, and counts as none.
+fn width<'t>(targets: impl Iterator<Item = &'t Target>) -> usize {
+    let (mut generations, mut has_general_code) = (Vec::new(), false);
+    for target in targets {
+        has_general_code |= !target.is_specific();
+        let generation = match target.capability() {
+            _ if !target.is_machine_code() => continue,
+            Some(capability) => (capability.number / 10, ""),
+            None => (0, target.processor()),
+        };
+        if !generations.contains(&generation) {
+            generations.push(generation);
+        }
+    }
+    match generations.len() {
+        0 | 1 => usize::from(has_general_code),
+        several => several,
+    }
+}

@@ -1,0 +1,62 @@
+//! A few numbers that tell whether two files have much the same kernels, without their names.
+//!
+//! Each name is hashed, and the smallest hashes are kept. Two sets of names share about as large a
+//! part of those as they share of all their names.
+
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+const KEPT: usize = 32;
+/// The front of a long name holds what changes between two builds of one source: the hash of its
+/// unit, and the version of the library that it comes from.
+const BYTES_FROM_THE_END: usize = 64;
+
+#[derive(Debug, Clone, Default)]
+pub struct Sketch(Vec<u64>);
+
+impl Sketch {
+    pub fn of<'n>(names: impl Iterator<Item = &'n [u8]>) -> Self {
+        let mut smallest = Vec::new();
+        for name in names {
+            let hash = FixedState::default().hash_one(&name[name.len().saturating_sub(BYTES_FROM_THE_END)..]);
+            if let Err(position @ ..KEPT) = smallest.binary_search(&hash) {
+                smallest.insert(position, hash);
+                smallest.truncate(KEPT);
+            }
+        }
+        Self(smallest)
+    }
+
+    pub fn hashes(&self) -> &[u64] {
+        &self.0
+    }
+
+    /// Whether `other` has most of this one's kernels.
+    pub fn is_mostly_within(&self, other: &Self) -> bool {
+        // Past the last hash that a full sketch kept, it cannot tell.
+        let horizon = other.0.get(KEPT - 1).copied().unwrap_or(u64::MAX);
+        let comparable = &self.0[..self.0.partition_point(|hash| *hash <= horizon)];
+        let shared = comparable.iter().filter(|hash| other.0.binary_search(hash).is_ok()).count();
+        2 * shared > comparable.len() && 4 * comparable.len() >= self.0.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sketch(numbers: std::ops::Range<usize>) -> Sketch {
+        let names: Vec<String> = numbers.map(|number| format!("kernel{number}")).collect();
+        Sketch::of(names.iter().map(String::as_bytes))
+    }
+
+    #[test]
+    fn overlap_shows_at_every_size() {
+        for count in [1, 10, 1000, 50_000] {
+            assert!(sketch(0..count).is_mostly_within(&sketch(count / 20..count + count / 20)), "{count}");
+            assert!(!sketch(0..count).is_mostly_within(&sketch(count - count / 20..2 * count)), "{count}");
+        }
+        assert!(!sketch(0..0).is_mostly_within(&sketch(0..0)));
+    }
+}

@@ -1,0 +1,240 @@
+//! Causes that lie in kernels which no rule faults, since they fail only when launched in some way.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+
+use super::symptom::Symptom;
+use super::{Certainty, Clues, Lead, Sighting};
+use crate::gpu::{Platform, Target};
+use crate::model::{Body, CodeObject, Kernel, Loading, Module};
+use crate::name::{self, Likeness};
+use crate::rules::{Rule, Topic};
+use crate::scan::Scanned;
+use crate::{bytes, text};
+
+const KERNELS_SHOWN: usize = 5;
+/// Shorter texts turn up in a log by chance.
+const SHORTEST_MESSAGE: usize = 16;
+
+/// A kernel in a code object that one of the GPUs loads.
+struct Loaded<'m> {
+    module: usize,
+    object: &'m CodeObject,
+    kernel: &'m Kernel,
+    name: &'m [u8],
+}
+
+pub fn leads(scanned: &Scanned, clues: &Clues, sightings: &[Sighting], platform: &Platform) -> Vec<Lead> {
+    let named = sightings.iter().filter(|sighting| sighting.likeness > Likeness::Relative);
+    let search =
+        Search { scanned, clues, platform, named: named.map(|sighting| sighting.name.as_bytes()).collect() };
+    let mut leads = Vec::new();
+    if clues.has(Symptom::Hollow) || clues.is_unknown() {
+        leads.extend(search.hollow());
+    }
+    if clues.has(Symptom::Hostcall) {
+        leads.extend(search.hostcalls());
+    }
+    if clues.has(Symptom::LaunchLimit) {
+        leads.extend(search.small_blocks());
+    }
+    if search.named.is_empty()
+        && (clues.has(Symptom::NoName) || clues.has(Symptom::NoVariable) || clues.symptoms.is_empty())
+    {
+        leads.extend(search.absent_from_embedded_code());
+    }
+    leads
+}
+
+struct Search<'s, 'a> {
+    scanned: &'s Scanned<'s, 'a>,
+    clues: &'s Clues,
+    platform: &'s Platform,
+    named: HashSet<&'s [u8]>,
+}
+
+impl<'s> Search<'s, '_> {
+    /// All of them if no GPU is known.
+    fn objects(&self, module: &'s Module) -> Vec<&'s CodeObject> {
+        let modes = self.platform.gpus.iter().flat_map(|gpu| self.platform.modes(gpu));
+        let chosen: BTreeSet<usize> = modes.filter_map(|mode| module.device.chosen_by(&mode)).collect();
+        let objects = module.device.objects.iter().enumerate();
+        objects
+            .filter(|(index, _)| self.platform.gpus.is_empty() || chosen.contains(index))
+            .map(|(_, object)| object)
+            .collect()
+    }
+
+    /// The kernels that fit; only the named ones among them, if there are any.
+    fn kernels(&self, fits: impl Fn(&CodeObject, &Kernel) -> bool) -> (Vec<Loaded<'s>>, bool) {
+        let mut found = Vec::new();
+        for (index, module) in self.scanned.binary.modules.iter().enumerate() {
+            for object in self.objects(module) {
+                let kernels = object.kernels.iter().filter(|kernel| fits(object, kernel));
+                found.extend(kernels.map(|kernel| Loaded {
+                    module: index,
+                    object,
+                    kernel,
+                    name: module.device.names.get(kernel.name),
+                }));
+            }
+        }
+        let is_named = found.iter().any(|one| self.named.contains(one.name));
+        found.retain(|one| !is_named || self.named.contains(one.name));
+        (found, is_named)
+    }
+
+    fn lead(&self, certain: bool, rule: Option<Rule>, message: String) -> Lead {
+        let certainty = if certain { Certainty::Certain } else { Certainty::Possible };
+        Lead::new(certainty, rule, &self.scanned.origin.path, message).named(certain)
+    }
+
+    /// A kernel that only prints or stops, and whose name or own words are in the log.
+    fn hollow(&self) -> Option<Lead> {
+        let (mut kernels, is_named) =
+            self.kernels(|_, kernel| !matches!(kernel.body, Body::Works | Body::Returns));
+        if !is_named {
+            let places: BTreeSet<(usize, usize)> =
+                kernels.iter().map(|one| (one.module, one.object.entry)).collect();
+            let echoed: BTreeSet<(usize, usize)> =
+                places.into_iter().filter(|(module, entry)| self.is_echoed(*module, *entry)).collect();
+            kernels.retain(|one| echoed.contains(&(one.module, one.object.entry)));
+        }
+        let targets = targets_of(&kernels);
+        let first = targets.first()?;
+        let message = format!(
+            "on {}, the body of {} is only this failure",
+            text::listed(&targets, 4),
+            counted_names(&kernels)
+        );
+        let fix = match first.capability() {
+            Some(capability) if capability.suffix.is_none() && capability.number >= 90 => {
+                format!(
+                    "build with -gencode arch=compute_{0}a,code=sm_{0}a, which has the instructions that only this GPU has",
+                    capability.number
+                )
+            }
+            _ if first.compiles_at_load() => {
+                "build machine code for this GPU, since PTX for an older one keeps that one's #if".into()
+            }
+            _ => {
+                "build for a target that passes the kernel's #if, or launch another kernel on this GPU".into()
+            }
+        };
+        Some(
+            with_details(self.lead(true, Some(Rule::HollowKernel), message), &kernels, |_| String::new())
+                .advise(Topic::Fix, fix),
+        )
+    }
+
+    fn is_echoed(&self, module: usize, entry: usize) -> bool {
+        let mut is_echoed = false;
+        // The module has been read once already.
+        let _ = self.scanned.code(
+            module,
+            |index, _| index == entry,
+            |_, _, code| {
+                let spelt_out = ptx_strings(code);
+                let texts = code.split(|byte| *byte == 0).chain(spelt_out.iter().map(Vec::as_slice));
+                // printf fills in what follows a `%`.
+                let pieces = texts
+                    .filter(|text| text.len() < 1024)
+                    .flat_map(|text| text.split(|byte| b"%\n\0".contains(byte)));
+                is_echoed =
+                    pieces.map(|piece| piece.get(2..).unwrap_or_default().trim_ascii()).any(|piece| {
+                        piece.len() >= SHORTEST_MESSAGE
+                            && piece.contains(&b' ')
+                            && bytes::contains(self.clues.last_words.as_bytes(), piece)
+                    });
+                Ok(())
+            },
+        );
+        is_echoed
+    }
+
+    fn hostcalls(&self) -> Option<Lead> {
+        let (kernels, is_named) = self.kernels(|_, kernel| kernel.uses_hostcall);
+        kernels.first()?;
+        let message = format!(
+            "device-side printf or assert in {} needs PCIe atomics, which this machine lacks",
+            counted_names(&kernels)
+        );
+        let lead = with_details(self.lead(is_named, None, message), &kernels, |_| String::new());
+        Some(
+            lead.advise(Topic::Fix, "build with -DNDEBUG and without device printf, or with -mprintf-kind=buffered")
+                .advise(Topic::IfInstalled, "use a PCIe slot, or a virtual machine, that has atomics; or install a build without assertions"),
+        )
+    }
+
+    fn small_blocks(&self) -> Option<Lead> {
+        const LARGEST_BLOCK: u32 = 1024;
+        let asked = self.clues.threads.unwrap_or(LARGEST_BLOCK);
+        let (mut kernels, is_named) = self
+            .kernels(|object, kernel| largest_block(object, kernel).is_some_and(|(most, _)| most < asked));
+        kernels.sort_by_key(|one| std::cmp::Reverse(one.kernel.registers));
+        kernels.first()?;
+        let message = format!("{} cannot take a block of {asked} threads", counted_names(&kernels));
+        let limit = |one: &Loaded| {
+            largest_block(one.object, one.kernel).map_or_else(String::new, |(most, bound)| {
+                format!(": at most {most} on {}, for {bound}", one.object.target)
+            })
+        };
+        let lead = with_details(self.lead(is_named, Some(Rule::LaunchLimit), message), &kernels, limit);
+        Some(lead.advise(Topic::Fix, "launch smaller blocks, or give the kernel __launch_bounds__ for the size that it is launched with"))
+    }
+
+    /// The program holds the name that it asked the driver for, and its images do not.
+    fn absent_from_embedded_code(&self) -> Option<Lead> {
+        let embedded =
+            self.scanned.binary.modules.iter().filter(|module| module.loading == Loading::OnRequest);
+        let targets = Target::by_age(embedded.flat_map(|module| module.device.targets()).collect());
+        targets.first()?;
+        let name =
+            self.clues.names.iter().find(|name| bytes::contains(self.scanned.file, name.text.as_bytes()))?;
+        let message =
+            format!("the program asks for {}, which its embedded code lacks", name::readable(&name.text));
+        Some(
+            self.lead(true, Some(Rule::MissingKernel), message)
+                .advise(Topic::BuiltFor, text::all_listed(&targets))
+                .advise(Topic::LikelyCause, "the kernel stands under an #if that these targets do not pass")
+                .advise(Topic::Fix, "build for a later GPU, or do not ask for this kernel on older ones"),
+        )
+    }
+}
+
+fn largest_block(_object: &CodeObject, kernel: &Kernel) -> Option<(u32, String)> {
+    (kernel.most_threads > 0).then(|| (kernel.most_threads.into(), "its launch bounds".into()))
+}
+
+fn targets_of(kernels: &[Loaded]) -> Vec<Target> {
+    Target::by_age(Target::sorted(kernels.iter().map(|one| &one.object.target)))
+}
+
+fn counted_names(kernels: &[Loaded]) -> String {
+    text::counted(kernels.iter().map(|one| one.name).collect::<HashSet<_>>().len(), "kernel")
+}
+
+/// Adds a line for each of the first kernels.
+fn with_details(mut lead: Lead, kernels: &[Loaded], more: impl Fn(&Loaded) -> String) -> Lead {
+    let mut seen = HashSet::default();
+    let distinct: Vec<&Loaded> = kernels.iter().filter(|one| seen.insert(one.name)).collect();
+    for one in distinct.iter().take(KERNELS_SHOWN) {
+        let name = name::shorten(&name::readable(&text::lossy(one.name)), 80);
+        lead = lead.advise(Topic::Detail, format!("{name}{}", more(one)));
+    }
+    match distinct.len().saturating_sub(KERNELS_SHOWN) {
+        0 => lead,
+        rest => lead.advise(Topic::Detail, format!("and {} more", text::grouped(rest))),
+    }
+}
+
+/// PTX writes a string as `= {69, 82, 82};`.
+fn ptx_strings(code: &[u8]) -> Vec<Vec<u8>> {
+    let string = |start: usize| {
+        let list = &code[start..code.len().min(start + 4096)];
+        let numbers = str::from_utf8(&list[..memchr::memchr(b'}', list)?]).ok()?.split(',');
+        numbers.map(|number| number.trim().parse().ok()).collect()
+    };
+    memchr::memmem::find_iter(code, b"] = {").filter_map(|at| string(at + "] = {".len())).collect()
+}

@@ -1,0 +1,71 @@
+//! One thing that can explain the text.
+
+use serde::Serialize;
+
+use crate::rules::{Advice, Finding, PackageName, Rule, Topic};
+
+/// How surely a [`Lead`] is the cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Certainty {
+    /// It is a fault, and gives this message when it is reached.
+    Certain,
+    /// It gives this message under conditions that the files do not show.
+    Possible,
+}
+
+/// One thing that can explain the text.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Lead {
+    /// How surely it is the cause.
+    pub certainty: Certainty,
+    /// The rule whose page says more, if there is one.
+    pub rule: Option<Rule>,
+    /// The file or folder.
+    pub path: String,
+    /// The package that it belongs to.
+    pub package: Option<PackageName>,
+    /// One line.
+    pub message: String,
+    /// What to know, and what to do.
+    pub advice: Vec<Advice>,
+    /// Set if a check reports it too.
+    pub finding: Option<Finding>,
+    /// The text names one of its kernels, or holds its words.
+    #[serde(skip)]
+    pub(super) is_named: bool,
+}
+
+impl Lead {
+    pub(super) fn new(certainty: Certainty, rule: Option<Rule>, path: &str, message: String) -> Self {
+        Self {
+            certainty,
+            rule,
+            path: path.into(),
+            package: None,
+            message,
+            advice: Vec::new(),
+            finding: None,
+            is_named: false,
+        }
+    }
+
+    pub(super) fn of(finding: Finding, certainty: Certainty) -> Self {
+        Self {
+            package: finding.package.clone(),
+            advice: finding.advice.clone(),
+            finding: Some(finding.clone()),
+            ..Self::new(certainty, Some(finding.rule), &finding.path, finding.message)
+        }
+    }
+
+    pub(super) fn advise(mut self, topic: Topic, text: impl Into<String>) -> Self {
+        self.advice.push(Advice { topic, text: text.into() });
+        self
+    }
+
+    pub(super) fn named(self, is_named: bool) -> Self {
+        Self { is_named, ..self }
+    }
+}

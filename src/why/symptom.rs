@@ -1,0 +1,103 @@
+//! The families of messages, and the rules that can explain each.
+
+use crate::rules::Rule::{self, *};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Symptom {
+    // The more a family says, the earlier it stands: a log often holds a cause and its consequences.
+    Link,
+    Tensile,
+    Kpack,
+    NewPtx,
+    OldDriver,
+    RegisteredTwice,
+    Hostcall,
+    Sycl,
+    OpenMp,
+    LaunchLimit,
+    NoVariable,
+    NoName,
+    NoCode,
+    InvalidImage,
+    Hollow,
+    BadAccess,
+    InvalidArgument,
+}
+
+/// Each with its name in `messages.txt`.
+const NAMES: [(Symptom, &str); 17] = [
+    (Symptom::Link, "link"),
+    (Symptom::Tensile, "tensile"),
+    (Symptom::Kpack, "kpack"),
+    (Symptom::NewPtx, "new-ptx"),
+    (Symptom::OldDriver, "old-driver"),
+    (Symptom::RegisteredTwice, "registered-twice"),
+    (Symptom::Hostcall, "hostcall"),
+    (Symptom::Sycl, "sycl"),
+    (Symptom::OpenMp, "openmp"),
+    (Symptom::LaunchLimit, "launch-limit"),
+    (Symptom::NoVariable, "no-variable"),
+    (Symptom::NoName, "no-name"),
+    (Symptom::NoCode, "no-code"),
+    (Symptom::InvalidImage, "invalid-image"),
+    (Symptom::Hollow, "hollow"),
+    (Symptom::BadAccess, "bad-access"),
+    (Symptom::InvalidArgument, "invalid-argument"),
+];
+
+/// The faults that keep a whole module from loading, which many messages can stem from.
+pub const MODULE_RULES: [Rule; 6] =
+    [MissingTarget, MissingKpack, RuntimeTooOld, UnlinkedDeviceCode, DamagedDeviceCode, UnevenTargets];
+
+impl Symptom {
+    pub fn named(name: &str) -> Option<Self> {
+        NAMES.iter().find(|(_, own)| *own == name).map(|(symptom, _)| *symptom)
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    /// The rules whose findings can cause it, likeliest first.
+    pub fn rules(self) -> Vec<Rule> {
+        let or_a_module = |own: &[Rule]| [own, &MODULE_RULES].concat();
+        match self {
+            Self::Link => vec![UnlinkedDeviceCode],
+            Self::Tensile => vec![MissingTarget, DamagedDeviceCode, UnevenTargets],
+            Self::Kpack => vec![MissingKpack, MissingTarget, DamagedDeviceCode],
+            Self::NewPtx | Self::OldDriver => vec![RuntimeTooOld],
+            Self::RegisteredTwice => vec![NameCollision, RuntimeTooOld, InterposedKernel],
+            Self::Hostcall | Self::Sycl => Vec::new(),
+            Self::OpenMp => vec![MissingTarget, MissingKernel, MissingVariable, DamagedDeviceCode],
+            Self::LaunchLimit => vec![LaunchLimit],
+            Self::NoVariable => or_a_module(&[MissingVariable]),
+            Self::NoName => {
+                [&[MissingKernel, MissingVariable][..], &MODULE_RULES, &[InterposedKernel, PartialKernel]]
+                    .concat()
+            }
+            Self::NoCode | Self::InvalidImage => [&MODULE_RULES[..], &[InterposedKernel]].concat(),
+            Self::Hollow => vec![HollowKernel, ArgumentLayout, LaunchLimit],
+            Self::BadAccess => {
+                vec![ArgumentLayout, InterposedKernel, NameCollision, HandleMismatch, VariableSize]
+            }
+            Self::InvalidArgument => vec![LaunchLimit, VariableSize],
+        }
+    }
+
+    /// Whether a GPU without code is its commonest cause.
+    pub fn suggests_a_missing_target(self) -> bool {
+        self.rules().contains(&MissingTarget)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_symptom_has_its_own_name() {
+        for (symptom, name) in NAMES {
+            assert_eq!((symptom.name(), Symptom::named(name)), (name, Some(symptom)));
+        }
+    }
+}
