@@ -4,9 +4,13 @@
 //! of its operands; bits 32 to 63 hold an immediate or a place in a constant bank; the top 23 are
 //! for the scheduler. NVIDIA documents none of this.
 //!
-//! ptxas can give one source other integer instructions in another module: a shift for a product,
-//! uniform registers for plain ones. It does not change the loads, stores, barriers and
-//! floating-point operations, nor constants other than those of address arithmetic.
+//! One source can get other integer instructions in another module: a shift for a product, uniform
+//! registers for plain ones. So the more two copies differ in those, the less else is compared:
+//!
+//! 1. With the same operations in the same order, any difference but an address counts.
+//! 2. With nearly the same operations, another constant, an added operation, or another number of
+//!    effects counts. Effects are loads, stores, barriers and floating-point operations.
+//! 3. Otherwise only effects of another kind, or far more of them, count.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -83,52 +87,98 @@ impl Instruction {
     }
 }
 
+/// Code reaches a function or variable of the module by moving its place in a constant bank into a
+/// register, and loading from there. This clears those places.
+fn clear_bank_offsets(instructions: &mut [Instruction]) {
+    let mut latest_moves = [None; 256];
+    for index in 0..instructions.len() {
+        let instruction = instructions[index];
+        let [_, _, destination, source, ..] = instruction.0.to_le_bytes();
+        if instruction.operation() == LDC
+            && instruction.refers_into_the_module()
+            && let Some(mover) = latest_moves[usize::from(source)]
+        {
+            let Instruction(bits) = &mut instructions[mover];
+            *bits &= !OPERAND;
+        } else if instruction.immediate().is_some() && MOVES.contains(&instruction.operation()) {
+            latest_moves[usize::from(destination)] = Some(index);
+        }
+    }
+}
+
+/// How often each operation occurs.
+#[derive(Default, PartialEq, Eq)]
+struct Tally(BTreeMap<Operation, u32>);
+
+impl Tally {
+    fn add(&mut self, operation: Operation) {
+        *self.0.entry(operation).or_default() += 1;
+    }
+
+    fn total(&self) -> u32 {
+        self.0.values().sum()
+    }
+
+    /// How many operations it has that `other` lacks.
+    fn beyond(&self, other: &Self) -> u32 {
+        self.0
+            .iter()
+            .map(|(operation, count)| count.saturating_sub(*other.0.get(operation).unwrap_or(&0)))
+            .sum()
+    }
+}
+
 pub struct Profile {
     /// Hashes: of the operations in order, and of the whole instructions.
     schedule: u64,
     exact: u64,
-    /// How often each occurs.
-    effects: BTreeMap<Operation, u32>,
-    computations: BTreeMap<Operation, u32>,
+    length: usize,
+    effects: Tally,
+    computations: Tally,
     constants: BTreeSet<u32>,
 }
 
 impl Profile {
     pub fn of(code: &[u8]) -> Self {
         let all = code.as_chunks().0.iter().map(|bytes| Instruction(u128::from_le_bytes(*bytes)));
-        let instructions: Vec<Instruction> = all.filter(|one| one.operation() != NOP).collect();
-        let (mut effects, mut computations, mut constants) =
-            (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        let mut instructions: Vec<Instruction> = all.filter(|one| one.operation() != NOP).collect();
+        clear_bank_offsets(&mut instructions);
+        let (mut effects, mut computations) = (Tally::default(), Tally::default());
         for instruction in &instructions {
             if instruction.is_effect() {
-                *effects.entry(instruction.operation()).or_default() += 1;
+                effects.add(instruction.operation());
             } else if let Some(operation) = instruction.computation().filter(|one| !MOVES.contains(one)) {
-                *computations.entry(operation).or_default() += 1;
+                computations.add(operation);
             }
-            constants.extend(instruction.immediate().filter(|value| is_from_the_source(*value, code.len())));
         }
+        let immediates = instructions.iter().filter_map(|one| one.immediate());
         Self {
             schedule: hashed(Vec::from_iter(instructions.iter().map(|one| (one.operation(), one.form())))),
             exact: hashed(Vec::from_iter(instructions.iter().map(|one| one.without_addresses()))),
+            length: instructions.len(),
             effects,
             computations,
-            constants,
+            constants: immediates.filter(|value| is_from_the_source(*value, code.len())).collect(),
         }
     }
 
     pub fn differs_from(&self, other: &Self) -> bool {
+        /// A kernel this short leaves the compiler little to choose.
+        const SHORT: usize = 32;
+        const FEW_OPERATIONS: u32 = 2;
         if self.schedule == other.schedule {
             return self.exact != other.exact;
         }
-        // Another choice of instructions trades some for others; an edit can just add.
-        let adds_to_the_other = self.computes_more_than(other) != other.computes_more_than(self);
-        self.effects != other.effects || self.constants != other.constants || adds_to_the_other
-    }
-
-    fn computes_more_than(&self, other: &Self) -> bool {
-        self.computations
-            .iter()
-            .any(|(operation, count)| count > other.computations.get(operation).unwrap_or(&0))
+        let added = self.computations.beyond(&other.computations);
+        let removed = other.computations.beyond(&self.computations);
+        if added + removed <= FEW_OPERATIONS || self.length.max(other.length) <= SHORT {
+            // Another choice of instructions trades some for others; an edit can just add.
+            let is_one_sided = (added == 0) != (removed == 0);
+            return is_one_sided || self.effects != other.effects || self.constants != other.constants;
+        }
+        let (ours, theirs) = (self.effects.total(), other.effects.total());
+        let differ_by_a_quarter = ours.abs_diff(theirs) > ours.max(theirs) / 4;
+        differ_by_a_quarter || self.effects.0.keys().ne(other.effects.0.keys())
     }
 }
 
@@ -139,4 +189,49 @@ fn is_from_the_source(value: u32, code_size: usize) -> bool {
     let is_code_address =
         value.is_multiple_of(size_of::<Instruction>() as u32) && value as usize <= code_size;
     !is_stride_or_mask && !is_code_address
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LOAD: u128 = 0x981;
+    const STORE: u128 = 0x986;
+    const COPY_TO_SHARED: u128 = 0xfae;
+    const ADD: u128 = 0x810;
+    const SHIFT: u128 = 0x819;
+    const MOVE: u128 = 0x802;
+
+    fn with(operation: u128, operand: u128) -> u128 {
+        operation | operand << 32
+    }
+
+    /// Each is followed by enough loads not to be short.
+    fn differ(one: &[u128], other: &[u128]) -> bool {
+        let profile = |code: &[u128]| {
+            Profile::of(&Vec::from_iter(code.iter().chain(&[LOAD; 40]).flat_map(|one| one.to_le_bytes())))
+        };
+        profile(one).differs_from(&profile(other))
+    }
+
+    #[test]
+    fn places_in_the_modules_banks_do_not_count() {
+        let call = |bank: u128, place| [with(MOVE, place) | 6 << 16, 0xb82 | 6 << 24 | bank << 54];
+        assert!(!differ(&call(4, 0x208), &call(4, 0x18)));
+        assert!(differ(&call(0, 0x208), &call(0, 0x18)));
+    }
+
+    #[test]
+    fn an_edit_counts_and_another_order_does_not() {
+        assert!(!differ(&[with(ADD, 5), SHIFT, STORE], &[SHIFT, with(ADD, 5), STORE]));
+        assert!(differ(&[with(ADD, 5), SHIFT, STORE], &[SHIFT, with(ADD, 6), STORE]));
+        assert!(differ(&[SHIFT, STORE], &[SHIFT, STORE, STORE]));
+    }
+
+    #[test]
+    fn under_other_arithmetic_only_the_effects_count() {
+        let sums = [with(ADD, 17), ADD, ADD, STORE];
+        assert!(!differ(&sums, &[SHIFT, SHIFT, STORE, STORE]));
+        assert!(differ(&sums, &[SHIFT, SHIFT, COPY_TO_SHARED, STORE]));
+    }
 }

@@ -138,8 +138,8 @@ impl<'m> Contest<'m> {
     /// For the GPUs that were asked about, or else for each target of the loser.
     fn loaded(&self, platform: &Platform) -> Vec<Loaded> {
         let [winner, loser] = self.sides.map(Side::device);
-        let gpus = if platform.gpus.is_empty() {
-            loser.targets()
+        let gpus: Vec<Target> = if platform.gpus.is_empty() {
+            loser.targets().iter().map(gpu_of).collect()
         } else {
             platform.gpus.iter().flat_map(Gpu::modes).collect()
         };
@@ -204,6 +204,14 @@ fn hints_at_a_difference(rows: &Rows, positions: [usize; 2]) -> bool {
         Some((kernel.code_size, kernel.registers, kernel.scratch, kernel.shared_memory))
     };
     facts(0).zip(facts(1)).is_some_and(|(winning, losing)| winning != losing)
+}
+
+/// `sm_90a` is code for the GPU `sm_90`.
+fn gpu_of(target: &Target) -> Target {
+    match target.capability() {
+        Some(capability) if !capability.ptx => Target::new(&format!("sm_{}", capability.number)),
+        _ => target.clone(),
+    }
 }
 
 fn is_a_gpu(target: &Target) -> bool {
