@@ -124,7 +124,7 @@ impl Walk<'_> {
                     }
                     Some(Appended::Closed(kind)) => Err(closed(kind)),
                     Some(Appended::At(start)) => {
-                        let archive = Contents::Borrowed(&contents[start..]);
+                        let archive = contents.slice(start..contents.len());
                         self.enter(&origin.part(false), &archive, self.deeper(depth)?, None)
                     }
                 }
@@ -133,8 +133,15 @@ impl Walk<'_> {
             Some(Format::Zip) => zipped::read(self, origin, contents, self.deeper(depth)?),
             Some(Format::Rpm) => rpm::read(self, origin, contents, self.deeper(depth)?),
             Some(Format::Tar) => tarball::read_mapped(self, origin, contents, self.deeper(depth)?),
-            Some(_) => stream::read(self, origin, &mut &contents[..], depth),
+            Some(_) => stream::read(self, origin, &mut contents.reader(), depth),
         }
+    }
+
+    /// For a member that lies within a mapping which outlasts it.
+    pub fn enter_and_release(&self, origin: &Origin, contents: &Contents, depth: usize) -> Result<()> {
+        let outcome = self.enter(origin, contents, depth, None);
+        contents.release();
+        outcome
     }
 
     /// Reads one member of `archive` by `work`, unless it is excluded. What goes wrong in there is

@@ -92,7 +92,7 @@ impl FileSystem {
                     if *is_link {
                         walk.budget.spend(size(node) as u64)?;
                     }
-                    return walk.enter(file, &layers[*layer].store.get(stored), depth, None);
+                    return walk.enter_and_release(file, &layers[*layer].store.get(stored), depth);
                 }
                 if self.leads_to_plain_file(node) {
                     walk.visitor.plain_file(file);

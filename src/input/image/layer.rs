@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use crate::input::budget::Budget;
 use crate::input::tarball::{self, EndMark, Entry, Kind, Store, StoreBuilder, Stored};
-use crate::input::{Format, decoder, format, stream};
+use crate::input::{Contents, Format, decoder, format, stream};
 
 /// An empty file `.wh.NAME` deletes `NAME` from the layers below.
 const WHITEOUT: &str = ".wh.";
@@ -33,11 +33,11 @@ pub enum Change {
 
 impl<'a> Layer<'a> {
     /// Its content tells its compression, since `docker save` gives no media types.
-    pub fn list(blob: &'a [u8], budget: &Budget) -> Result<Self> {
+    pub fn list(blob: &'a Contents, budget: &Budget) -> Result<Self> {
         let Some(Format::Compressed(compression)) = Format::of(blob) else {
-            return Self::list_tar(&mut &blob[..], StoreBuilder::new(Some(blob)), budget);
+            return Self::list_tar(&mut blob.reader(), StoreBuilder::new(Some(blob.clone())), budget);
         };
-        let mut source = tarball::buffered(budget.meter(decoder::open(compression, blob)?));
+        let mut source = tarball::buffered(budget.meter(decoder::open(compression, blob.reader())?));
         Self::list_tar(&mut source, StoreBuilder::new(None), budget)
     }
 

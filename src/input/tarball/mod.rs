@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::image::{self, Layout};
 use super::walk::Walk;
-use super::{Origin, format, stream};
+use super::{Contents, Origin, format, stream};
 pub use entries::{EndMark, Entry, Kind, for_each, link_target, plain_name};
 pub use store::{Store, StoreBuilder, Stored};
 
@@ -31,8 +31,8 @@ pub fn read_stream(walk: &Walk, origin: &Origin, stream: &mut dyn Read, depth: u
     read(walk, origin, &mut buffered(stream), StoreBuilder::new(None), depth)
 }
 
-pub fn read_mapped(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
-    read(walk, origin, &mut &data[..], StoreBuilder::new(Some(data)), depth)
+pub fn read_mapped(walk: &Walk, origin: &Origin, data: &Contents, depth: usize) -> Result<()> {
+    read(walk, origin, &mut data.reader(), StoreBuilder::new(Some(data.clone())), depth)
 }
 
 struct Held {
@@ -93,7 +93,9 @@ fn read(
         held.retain(|member| !image::may_be_layer(&member.name));
     }
     held.par_iter().try_for_each(|Held { name, position, stored }| {
-        walk.member(origin, name, *position, |member| walk.enter(member, &store.get(stored), depth, None))
+        walk.member(origin, name, *position, |member| {
+            walk.enter_and_release(member, &store.get(stored), depth)
+        })
     })?;
     listing
 }

@@ -15,7 +15,7 @@ use crate::input::spool::Spool;
 const LARGEST_IN_MEMORY: usize = 256 << 10;
 
 /// Where an entry's bytes are.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub enum Stored {
     InArchive(Range<usize>),
     Copied(Range<usize>),
@@ -23,24 +23,24 @@ pub enum Stored {
 
 pub struct StoreBuilder<'a> {
     /// Empty if the archive is a stream.
-    archive: &'a [u8],
+    archive: Contents<'a>,
     spool: Spool,
 }
 
 pub struct Store<'a> {
-    archive: &'a [u8],
+    archive: Contents<'a>,
     copies: Contents<'static>,
 }
 
 impl<'a> StoreBuilder<'a> {
-    pub fn new(archive: Option<&'a [u8]>) -> Self {
-        Self { archive: archive.unwrap_or_default(), spool: Spool::new(LARGEST_IN_MEMORY) }
+    pub fn new(archive: Option<Contents<'a>>) -> Self {
+        Self { archive: archive.unwrap_or(Contents::Borrowed(&[])), spool: Spool::new(LARGEST_IN_MEMORY) }
     }
 
     /// `None` unless the entry can be kept without a copy.
     pub fn in_place(&self, entry: &Entry) -> Option<Stored> {
         let start = entry.offset?;
-        let length = bytes::slice(self.archive, start, entry.size)?.len();
+        let length = bytes::slice(&self.archive, start, entry.size)?.len();
         Some(Stored::InArchive(start as usize..start as usize + length))
     }
 
@@ -64,9 +64,9 @@ impl<'a> StoreBuilder<'a> {
 
 impl Store<'_> {
     pub fn get(&self, stored: &Stored) -> Contents<'_> {
-        Contents::Borrowed(match stored {
-            Stored::InArchive(range) => &self.archive[range.clone()],
-            Stored::Copied(range) => &self.copies[range.clone()],
-        })
+        match stored {
+            Stored::InArchive(range) => self.archive.slice(range.clone()),
+            Stored::Copied(range) => self.copies.slice(range.clone()),
+        }
     }
 }
