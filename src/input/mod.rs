@@ -41,7 +41,7 @@ use walk::Walker;
 pub trait Visitor: Sync {
     /// `library` is the static library that the file is a member of.
     fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>);
-    /// A file that is no binary and no container. Only its name is known.
+    /// A file that is no binary and no container, or a link in an archive. Only its name is known.
     fn plain_file(&self, origin: &Origin);
     fn failure(&self, origin: &Origin, error: anyhow::Error);
     /// Takes back all that was reported from within a package.

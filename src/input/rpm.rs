@@ -10,6 +10,9 @@ use super::{Origin, stream};
 use crate::{bytes, text};
 
 const LEAD: u64 = 96;
+const FILE_TYPE: u64 = 0o170_000;
+const REGULAR_FILE: u64 = 0o100_000;
+const SYMBOLIC_LINK: u64 = 0o120_000;
 const DAMAGED: &str = "the cpio archive is cut short or corrupt";
 
 pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
@@ -67,7 +70,9 @@ pub fn cpio(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -
             return stream::drain(reader).map(drop).context(DAMAGED);
         }
         let mut data = reader.take(size);
-        if mode & 0o170_000 == 0o100_000 {
+        if mode & FILE_TYPE == SYMBOLIC_LINK {
+            walk.link(origin, &text::lossy(name), position)?;
+        } else if mode & FILE_TYPE == REGULAR_FILE {
             walk.member(origin, &text::lossy(name), position, |member| {
                 stream::member(walk, member, &mut data, size, depth)
             })?;

@@ -10,7 +10,7 @@ use crate::settings::Detail;
 #[allow(dead_code)]
 #[path = "../../tests/support/containers.rs"]
 mod containers;
-use containers::{Members, compress, conda, deb, docker_save, rpm, tar, zip};
+use containers::{Item, Members, compress, conda, deb, docker_save, rpm, tar, tar_of, zip};
 
 const BINARY: &[u8] = b"\x7fELF";
 
@@ -164,6 +164,7 @@ fn plain_files_are_told_with_where_they_are_installed() {
     let tree = Tree::of(&[
         ("d/lib/a.dat", b"text"),
         ("d/a.whl", &zip(&[("a-1.data/platlib/lib/b.dat", b"")])),
+        ("d/a.tar", &tar_of(&[("lib/e.dat", Item::SymbolicLink("a.dat"))])),
         ("d/a.deb", &deb(&[("./usr/c.dat", b"text")])),
         (
             "d/image",
@@ -173,9 +174,13 @@ fn plain_files_are_told_with_where_they_are_installed() {
     let plain = tree.walk_with(&["d"], |_| {}).0.plain.into_inner().unwrap();
     let outer: BTreeMap<&str, &str> =
         plain.iter().map(|file| (&*file.installed, file.outer_path())).collect();
-    for (installed, file) in
-        [("lib/a.dat", "lib/a.dat"), ("lib/b.dat", "a.whl"), ("usr/c.dat", "a.deb"), ("opt/d.dat", "image")]
-    {
+    for (installed, file) in [
+        ("lib/a.dat", "lib/a.dat"),
+        ("lib/b.dat", "a.whl"),
+        ("usr/c.dat", "a.deb"),
+        ("lib/e.dat", "a.tar"),
+        ("opt/d.dat", "image"),
+    ] {
         assert_eq!(Path::new(outer[installed]), tree.0.path().join("d").join(file));
     }
     assert!(!outer.contains_key("gone"));

@@ -76,6 +76,12 @@ impl<'w> Walker<'w> {
             });
             return Ok(());
         };
+        if let Format::Compressed(_) = format {
+            // One pass needs no mapping, for which there may be no room.
+            let size = file.metadata().context("cannot read it")?.len();
+            self.descend(origin, Some(size), |walk| stream::read(walk, origin, &mut head.chain(file), 0));
+            return Ok(());
+        }
         let contents = Contents::map(&file).context("cannot map it into memory")?;
         if format.is_leaf() {
             contents.expect_scattered_reads();
@@ -159,6 +165,14 @@ impl Walk<'_> {
             self.report(&member, work(&member));
         }
         Ok(())
+    }
+
+    /// A link's target is read under its own name, but a library may look for the link's.
+    pub fn link(&self, archive: &Origin, name: &str, position: usize) -> Result<()> {
+        self.member(archive, name, position, |link| {
+            self.visitor.plain_file(link);
+            Ok(())
+        })
     }
 
     /// The depth of what lies in an archive or compression at `depth`.

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Parts, is_named_by_digest, part_in_folder};
+use crate::gap::{Gap, GapKind};
 use crate::text;
 
 /// What registries take.
@@ -27,7 +28,7 @@ pub struct Layout {
     /// Files that are stored in the manner of layers, and are none.
     pub(super) artifacts: Vec<Blob>,
     /// Why a manifest could not be read.
-    pub(super) problems: Vec<String>,
+    pub(super) problems: Vec<Gap>,
     /// The blobs' names, and the folders at their start.
     claimed: HashSet<String>,
 }
@@ -98,11 +99,12 @@ impl Layout {
         };
         match parse::<Manifest>(parts, "index.json") {
             Ok(Some(index)) if index.manifests.is_some() => reader.add(index, &Title::default(), 0),
-            Err(error) if has("oci-layout") => reader.layout.problems.push(format!("{error:#}")),
+            Err(error) if has("oci-layout") => reader.layout.problems.push(Gap::of(&error)),
             _ => {}
         }
         if let Ok(Some(images)) = parse::<Vec<DockerImage>>(parts, "manifest.json") {
-            for DockerImage { repo_tags, layers, .. } in images.into_iter().take(MOST_MANIFESTS + 1) {
+            reader.layout.problems.extend((images.len() > MOST_MANIFESTS).then(too_many_manifests));
+            for DockerImage { repo_tags, layers, .. } in images.into_iter().take(MOST_MANIFESTS) {
                 let title = Title { tag: repo_tags.into_iter().flatten().next(), platform: None };
                 let layers = layers.into_iter().flatten().map(|name| Blob { name, size: None }).collect();
                 reader.layout.add(Image { title, layers });
@@ -115,14 +117,14 @@ impl Layout {
             reader.add(manifest, &Title::default(), 0);
         }
         let mut layout = reader.layout;
-        if layout.images.len() > MOST_MANIFESTS {
-            layout.problems.push(too_many_manifests());
-        }
         if layout.images.is_empty() && layout.artifacts.is_empty() && layout.problems.is_empty() {
-            if !has("oci-layout") && !(has("repositories") && has("manifest.json")) {
+            let is_marked = has("oci-layout") || (has("repositories") && has("manifest.json"));
+            if !is_marked {
                 return None;
             }
-            layout.problems.push("the image's manifest is missing, empty or damaged".into());
+            layout
+                .problems
+                .push(Gap::new(GapKind::Unreadable, "the image's manifest is missing, empty or damaged"));
         }
         let names: Vec<String> =
             layout.blobs().map(|blob| blob.name.trim_start_matches("./").into()).collect();
@@ -179,8 +181,12 @@ impl Layout {
     }
 }
 
-fn too_many_manifests() -> String {
-    format!("the image has more than {} manifests", text::grouped(MOST_MANIFESTS))
+fn too_many_manifests() -> Gap {
+    let most = text::grouped(MOST_MANIFESTS);
+    Gap::new(
+        GapKind::Limit,
+        format!("the image has more than {most} manifests, or indexes more than {DEEPEST_INDEX} deep"),
+    )
 }
 
 fn parse<T: DeserializeOwned>(parts: Parts, name: &str) -> Result<Option<T>> {
@@ -243,13 +249,14 @@ impl ManifestReader<'_, '_> {
                 continue;
             }
             let missing = || {
-                format!(
-                    "the image's manifest or layers for {} are missing",
-                    descriptor.platform_name().unwrap_or(name.clone())
+                let what = descriptor.platform_name().unwrap_or(name.clone());
+                Gap::new(
+                    GapKind::Unreadable,
+                    format!("the image's manifest or layers for {what} are missing"),
                 )
             };
             match parse::<Manifest>(self.parts, &name) {
-                Err(error) => self.layout.problems.push(format!("{error:#}")),
+                Err(error) => self.layout.problems.push(Gap::of(&error)),
                 Ok(None) if descriptor.platform.is_none() => self.layout.problems.push(missing()),
                 Ok(Some(manifest)) if descriptor.platform.is_none() || self.was_pulled(&manifest) => {
                     has_platform = true;

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::walk::Walk;
-use super::{Contents, Origin, map_file, tarball};
+use super::{Contents, Origin, budget, map_file, tarball};
 use crate::gap::{Gap, GapKind};
 use crate::text;
 use file_system::FileSystem;
@@ -72,7 +72,7 @@ pub fn part_in_folder(folder: &Path, name: &str) -> Result<Option<Contents<'stat
 pub fn read(walk: &Walk, origin: &Origin, layout: &Layout, parts: Parts, depth: usize) -> Result<()> {
     let depth = walk.deeper(depth)?;
     for problem in &layout.problems {
-        walk.report(origin, Err(anyhow::anyhow!("{problem}")));
+        walk.report(origin, Err(problem.clone().into()));
     }
     for (position, artifact) in layout.artifacts.iter().enumerate() {
         walk.member(origin, &artifact.name, position, |member| {
@@ -99,7 +99,8 @@ fn read_image(walk: &Walk, origin: &Origin, image: &Image, parts: Parts, depth: 
     let count = image.layers.len();
     let too_many = || format!("the image has more than {} layers", text::grouped(MOST_LAYERS));
     ensure!(count <= MOST_LAYERS, Gap::new(GapKind::Limit, too_many()));
-    let blobs: Vec<Result<Contents>> = image.layers.iter().map(|blob| open(blob, parts)).collect();
+    let open = |blob| open(blob, parts).map_err(|error| Gap::of(&budget::with_limit_told(error)));
+    let blobs: Vec<Result<Contents, Gap>> = image.layers.iter().map(open).collect();
     let (mut layers, mut intact_from) = (Vec::new(), 0);
     for (index, layer) in list_layers(walk, &blobs).into_iter().enumerate() {
         match layer {
@@ -119,12 +120,12 @@ fn read_image(walk: &Walk, origin: &Origin, image: &Image, parts: Parts, depth: 
 }
 
 /// The largest layer starts first, and each thread takes the next when it is free.
-fn list_layers<'a>(walk: &Walk, blobs: &'a [Result<Contents>]) -> Vec<Result<Layer<'a>>> {
+fn list_layers<'a>(walk: &Walk, blobs: &'a [Result<Contents, Gap>]) -> Vec<Result<Layer<'a>>> {
     let mut by_size: Vec<_> = blobs.iter().enumerate().collect();
     by_size.sort_by_key(|(_, blob)| std::cmp::Reverse(blob.as_ref().map_or(0, |blob| blob.len())));
-    let list = |(index, blob): (usize, &'a Result<Contents>)| match blob {
+    let list = |(index, blob): (usize, &'a Result<Contents, Gap>)| match blob {
         Ok(blob) => (index, Layer::list(blob, &walk.budget)),
-        Err(error) => (index, Err(anyhow::anyhow!("{error:#}"))),
+        Err(gap) => (index, Err(gap.clone().into())),
     };
     let mut layers: Vec<_> = by_size.into_iter().par_bridge().map(list).collect();
     layers.sort_by_key(|(index, _)| *index);

@@ -81,7 +81,8 @@ fn read(
                 walk.budget.hold_name(target)?;
                 links.insert(name, target.clone());
             }
-            _ => {}
+            Kind::SymbolicLink(_) | Kind::HardLink(_) => walk.link(origin, &name, position)?,
+            Kind::Folder | Kind::Special => {}
         }
         Ok(())
     });
