@@ -106,7 +106,7 @@ impl Annotation<'_> {
                 }
             }
             Self::Unchecked(remark) | Self::Note(remark) => {
-                format!("file={},", file(remark.file.path.split('!').next().unwrap_or_default()))
+                format!("file={},", file(&remark.file.outer_path))
             }
             Self::UnusedAllowance(_) => String::new(),
         }

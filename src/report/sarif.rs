@@ -44,13 +44,16 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 fn notifications(report: &Report) -> Vec<Value> {
     let mut notifications = Vec::new();
     for file in &report.files {
-        for (level, texts) in [("error", &file.unchecked), ("note", &file.notes)] {
-            let notification = |said| {
-                let message = message(&text::printable(&format!("{}: {said}", file.path)));
-                json!({"level": level, "message": message, "locations": [place(file.path.split('!').next().unwrap_or_default(), 1)]})
-            };
-            notifications.extend(texts.iter().map(notification));
+        let notification = |level: &str, said: &str| {
+            let message = message(&text::printable(&format!("{}: {said}", file.path)));
+            json!({"level": level, "message": message, "locations": [place(&file.outer_path, 1)]})
+        };
+        for gap in &file.gaps {
+            let mut unchecked = notification("error", &gap.to_string());
+            unchecked["properties"] = json!({"path": file.path, "gap": gap, "remedy": gap.kind.remedy()});
+            notifications.push(unchecked);
         }
+        notifications.extend(file.notes.iter().map(|note| notification("note", note)));
     }
     let warning = |said: String| json!({"level": "warning", "message": message(&said)});
     notifications.extend(
@@ -139,6 +142,7 @@ fn result(finding: &Finding, fingerprints: Value) -> Value {
         "locations": [location],
         "properties": {
             "path": finding.path,
+            "package": finding.package,
             "kind": finding.kind,
             "cause": finding.cause,
             "targets": finding.targets,

@@ -57,6 +57,15 @@ fn advice_and_defects_reach_sarif_as_data() {
 }
 
 #[test]
+fn a_gap_reaches_both_formats_at_its_package() {
+    let sandbox = Sandbox::with(&[("a!.zip", &zip(&[("a.so", &fixture("foreign_host-riscv.so"))]))]);
+    sandbox.run(&["a!.zip", "--format", "github"]).exits(2).says("file=a!.zip,title=fatlint unchecked");
+    let notification = &sarif(&sandbox, "a!.zip")["invocations"][0]["toolExecutionNotifications"][0];
+    assert_eq!(notification["properties"]["gap"]["kind"], "host-cpu");
+    assert_eq!(notification["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "a%21.zip");
+}
+
+#[test]
 fn sarif_lists_a_hundred_names_and_counts_them_all() {
     let names = instantiations(64, 300);
     let sandbox = Sandbox::with(&[("a.o", &host(&[module(&names, &[("gfx90a", &names[..0])])]))]);

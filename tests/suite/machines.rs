@@ -95,5 +95,6 @@ fn native_takes_the_visible_gpus() {
 #[test]
 fn native_never_guesses() {
     check_native("unknown-model", &[], "cuda.so").exits(2).says("`NVIDIA Z900`").says("compute_cap");
+    check_native("t4-h200", &[("CUDA_VISIBLE_DEVICES", "")], "cuda.so").exits(2).says("no GPU");
     check_native("without-gpus", &[], "cuda.so").exits(2).says("no GPU");
 }

@@ -118,7 +118,7 @@ fn object_libraries_bring_their_gpus() {
         let sandbox = cuda_project(&format!(
             "add_executable(demo main.cpp)\nfatlint_check(demo)\n{use_objects}\nadd_subdirectory(parts)\n"
         ));
-        // The flag takes the place of the property's, as a toolchain file or a wrapper can.
+        // A launcher that builds for another GPU than CMake asked for.
         sandbox.write("parts/nvcc", "#!/bin/sh\nexec $(echo \"$@\" | sed \"s/_90/_$BUILT/g\")\n");
         sandbox.write(
             "parts/CMakeLists.txt",
@@ -133,10 +133,11 @@ fn object_libraries_bring_their_gpus() {
 #[test]
 fn a_source_that_lacks_a_gpu_fails_the_build() {
     let sandbox = cuda_project(
-        "add_library(narrow OBJECT b.cu)\nadd_executable(demo main.cpp a.cu $<TARGET_OBJECTS:narrow>)\n\
+        "add_library(narrow OBJECT b.cu)\nadd_executable(demo main.cpp a.cu c.cu $<TARGET_OBJECTS:narrow>)\n\
          set_target_properties(demo PROPERTIES CUDA_ARCHITECTURES \"80-real;90-real\")\n\
-         fatlint_check(demo GPUS ${ASKED} ARGS ${MORE})\n",
+         fatlint_check(demo ARGS ${MORE})\n",
     );
-    build(&sandbox, "").exits(9).says("sm_90");
-    build(&sandbox, "'-DASKED=A100;H100'").exits(9).says("sm_90");
+    sandbox.write("c.cu", "__global__ void third(int *o) { *o = 3; }");
+    build(&sandbox, "").exits(9).says("error[uneven-targets]").says("sm_90");
+    build(&sandbox, "'-DMORE=--allow;uneven-targets'").exits(0);
 }

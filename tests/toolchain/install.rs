@@ -23,7 +23,8 @@ fn every_documented_installation_works() {
 
     run(&format!("maturin build --profile dev --locked -m {ROOT}/Cargo.toml -o dist")).exits(0);
     run("auditwheel show dist/*manylinux*.whl").exits(0).says("manylinux_2");
-    run("python3 -m venv wheel && wheel/bin/pip install --no-index dist/*.whl").exits(0);
+    run("${OLDEST_PYTHON:?must name a Python 3.8} -m venv wheel && wheel/bin/pip install --no-index dist/*.whl").exits(0);
+    run("ls wheel/lib/python3.8/site-packages/fatlint/py.typed").exits(0);
     run("wheel/bin/fatlint p.whl").exits(1).says("fold<32>");
     run(&format!("wheel/bin/python -B -m unittest discover -s {ROOT}/python/tests")).exits(0).omits("Ran 0");
 
@@ -54,10 +55,5 @@ fn the_crate_packages_without_the_fixtures() {
         Command::new(env!("CARGO")).args(["package", "--list", "--allow-dirty"]).current_dir(ROOT),
         b"",
     );
-    files
-        .exits(0)
-        .says("src/cli/Fatlint.cmake")
-        .says("python/fatlint/py.typed")
-        .says("docs/report.schema.json")
-        .omits("expected.json");
+    files.exits(0).says("src/cli/Fatlint.cmake").says("docs/report.schema.json").omits("expected.json");
 }
