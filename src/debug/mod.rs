@@ -89,6 +89,9 @@ fn read_dwarf(
         modules.iter().flat_map(|module| &module.device.objects).any(|object| object.has_line_table);
     let inflater = Inflater::new(&finder.settings.limits);
     dwarf::with_units(image, companion, finder, &inflater, notes, |units| {
+        if units.all.iter().all(|unit| unit.is_c) {
+            return Ok(());
+        }
         let sources = dwarf::Sources::of(image, &registrars);
         // Many files have debug info for a few host-only sources alone. Demangling every kernel to
         // look for its types there would cost more than the whole check.

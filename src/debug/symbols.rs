@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
-use foldhash::HashSet;
-use object::read::elf::{ElfFile64, Sym};
-use object::{SymbolIndex, elf};
+use foldhash::{HashMap, HashSet};
+use object::read::elf::{Sym, SymbolTable};
+use object::{Endianness, SymbolIndex, elf};
 use rayon::prelude::*;
 
 use crate::bytes;
@@ -48,8 +48,9 @@ pub fn at_handles<'a>(image: &Image<'a>, handles: &Handles) -> Vec<HostSymbol<'a
     if handles.0.is_empty() {
         return Vec::new();
     }
-    if let object::File::Elf64(file) = &image.file {
-        return in_elf(image, file, handles);
+    if let Some(table) = Table::of(image) {
+        let symbols = table.symbols.symbols().par_iter().enumerate().with_min_len(SYMBOLS_PER_TASK);
+        return symbols.filter_map(|numbered| table.at_handle(numbered, handles)).collect();
     }
     let mut found = Vec::new();
     image.symbols(
@@ -59,29 +60,70 @@ pub fn at_handles<'a>(image: &Image<'a>, handles: &Handles) -> Vec<HostSymbol<'a
     found
 }
 
-/// A library can have millions of symbols, so the raw table is sifted on all threads.
-fn in_elf<'a>(image: &Image<'a>, file: &ElfFile64<'a>, handles: &Handles) -> Vec<HostSymbol<'a>> {
-    let (endian, is_linked) = (file.endian(), image.is_linked());
-    let full = file.elf_symbol_table();
-    let table = if full.is_empty() { file.elf_dynamic_symbol_table() } else { full };
-    let at_handle = |(index, symbol): (usize, &elf::Sym64<_>)| {
-        let (value, size) = (symbol.st_value(endian), symbol.st_size(endian));
-        // Linkers put markers such as `__bss_start`, of no size, at whatever comes next.
-        if size == 0 || (is_linked && !handles.contains(value)) {
+/// An ELF symbol table, read in place: a library can have millions of symbols.
+struct Table<'t, 'a> {
+    image: &'t Image<'a>,
+    symbols: &'t SymbolTable<'a, elf::FileHeader64<Endianness>>,
+    endian: Endianness,
+    is_linked: bool,
+}
+
+type Numbered<'s> = (usize, &'s elf::Sym64<Endianness>);
+
+impl<'t, 'a> Table<'t, 'a> {
+    /// The full table, or else the dynamic one.
+    fn of(image: &'t Image<'a>) -> Option<Self> {
+        let object::File::Elf64(file) = &image.file else { return None };
+        let full = file.elf_symbol_table();
+        let symbols = if full.is_empty() { file.elf_dynamic_symbol_table() } else { full };
+        Some(Self { image, symbols, endian: file.endian(), is_linked: image.is_linked() })
+    }
+
+    /// The symbol's address and the name of its section, if the address is one of `wanted`.
+    fn place(&self, (index, symbol): Numbered, wanted: &HashSet<u64>) -> Option<(u64, &'a [u8])> {
+        let value = symbol.st_value(self.endian);
+        if self.is_linked && !wanted.contains(&value) {
             return None;
         }
-        let section = table.symbol_section(endian, symbol, SymbolIndex(index)).ok()??;
-        let section = image.sections.get(section.0.checked_sub(1)?)?;
-        let address = if is_linked { value } else { section.address.wrapping_add(value) };
+        let section = self.symbols.symbol_section(self.endian, symbol, SymbolIndex(index)).ok()??;
+        let section = self.image.sections.get(section.0.checked_sub(1)?)?;
+        let address = if self.is_linked { value } else { section.address.wrapping_add(value) };
+        wanted.contains(&address).then_some((address, section.name))
+    }
+
+    fn name(&self, symbol: &elf::Sym64<Endianness>) -> Option<&'a [u8]> {
+        self.symbols.symbol_name(self.endian, symbol).ok()
+    }
+
+    fn at_handle(&self, numbered @ (_, symbol): Numbered, handles: &Handles) -> Option<HostSymbol<'a>> {
+        let (address, section) = self.place(numbered, &handles.0)?;
+        // Linkers put markers such as `__bss_start`, of no size, at whatever comes next.
+        let size = Some(symbol.st_size(self.endian)).filter(|size| *size > 0)?;
         let size = match symbol.st_type() {
-            elf::STT_OBJECT if section.name != MANAGED_POINTERS => Some(size),
+            elf::STT_OBJECT if section != MANAGED_POINTERS => Some(size),
             elf::STT_OBJECT | elf::STT_FUNC => None,
             _ => return None,
         };
-        let name = handles.contains(address).then(|| table.symbol_name(endian, symbol).ok())??;
+        let name = self.name(symbol)?;
         (!b".$".contains(name.first()?)).then(|| HostSymbol { address, name: name.into(), size })
-    };
-    table.symbols().par_iter().enumerate().with_min_len(SYMBOLS_PER_TASK).filter_map(at_handle).collect()
+    }
+}
+
+/// The source file of each of the local `functions`. In a symbol table, they follow their file's name.
+pub fn source_files<'a>(image: &Image<'a>, functions: &HashSet<u64>) -> HashMap<u64, &'a [u8]> {
+    let (mut found, mut source) = (HashMap::default(), None);
+    let Some(table) = Table::of(image) else { return found };
+    for numbered @ (_, symbol) in table.symbols.iter().enumerate().take_while(|(_, symbol)| symbol.is_local())
+    {
+        if symbol.st_type() == elf::STT_FILE {
+            source = Some(symbol);
+        } else if symbol.st_type() == elf::STT_FUNC
+            && let Some((address, _)) = table.place(numbered, functions)
+        {
+            found.extend(source.and_then(|source| table.name(source)).map(|name| (address, name)));
+        }
+    }
+    found
 }
 
 pub fn attach<'a>(mut found: Vec<HostSymbol<'a>>, image: &Image, modules: &mut [Module<'a>]) {

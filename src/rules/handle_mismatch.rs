@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::Rule;
 use super::observation::{self, Observation, Wording};
 use crate::model::{Binary, HostSymbols, Module, NameId, Registration};
-use crate::name::{self, Verdict};
+use crate::name::{self, Abi, Verdict};
 use crate::text;
 
 static WORDING: Wording = Wording {
@@ -25,18 +25,14 @@ const FIX: &str = "rebuild from clean sources with one compiler; report it there
 pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
     let mut suspects: Vec<(usize, &Module, &Registration)> = Vec::new();
     for (index, module) in binary.modules.iter().enumerate() {
-        let renamed = module
-            .registrations
-            .iter()
-            .filter(|one| matches!(one.host_symbols, HostSymbols::Others(_)) && one.size != Some(0));
-        suspects.extend(
-            renamed
-                .filter(|one| module.device.names.find(one.name).is_some())
-                .map(|one| (index, module, one)),
-        );
+        let renamed =
+            |one: &&Registration| matches!(one.host_symbols, HostSymbols::Others(_)) && one.size != Some(0);
+        suspects.extend(module.registrations.iter().filter(renamed).map(|one| (index, module, one)));
     }
-    let mut suspects: Vec<_> =
-        suspects.into_par_iter().filter(|(.., registration)| is_another_entity(registration)).collect();
+    let mut suspects: Vec<_> = suspects
+        .into_par_iter()
+        .filter(|(_, module, registration)| is_another_entity(module, registration))
+        .collect();
     if !suspects.is_empty() {
         let known = DeviceNames::of(binary);
         suspects.retain(|(.., registration)| known.has_host_symbol_of(registration));
@@ -87,14 +83,27 @@ impl<'b> DeviceNames<'b> {
     }
 }
 
-fn is_another_entity(registration: &Registration) -> bool {
+fn is_another_entity(module: &Module, registration: &Registration) -> bool {
     let HostSymbols::Others(symbols) = &registration.host_symbols else { return false };
-    let registered = text::lossy(registration.name);
-    // A variable has nothing but its qualified name, which is cheap to compare.
-    let own_name =
-        (!registration.is_kernel() && !name::is_template(&registered)).then(|| name::family(&registered));
-    symbols.iter().map(|symbol| text::lossy(symbol)).all(|symbol| {
-        own_name.as_ref().is_none_or(|own| *own != name::family(&symbol))
-            && name::compare(&symbol, &registered) == Verdict::Different
-    })
+    let (names, registered) = (&module.device.names, text::lossy(registration.name));
+    let is_another = |symbol: &[u8]| {
+        let text = text::lossy(symbol);
+        (names.find(symbol).is_some() || !is_respelling(&text, &registered, registration.is_kernel()))
+            && name::compare(&text, &registered) == Verdict::Different
+    };
+    symbols.iter().all(|symbol| is_another(symbol)) && names.find(registration.name).is_some()
+}
+
+/// Whether the two plainly differ only as a compiler's host and device passes do. nvcc spells most
+/// private names and all lambdas in two ways, and demangling those would take longer than the check.
+fn is_respelling(symbol: &str, registered: &str, is_kernel: bool) -> bool {
+    if name::family(symbol) != name::family(registered) {
+        return false;
+    }
+    match symbol.split_once(name::STUB_PREFIX) {
+        // A variable has nothing but its qualified name.
+        _ if !is_kernel && !name::is_template(registered) => true,
+        Some((_, rest)) => registered.ends_with(rest),
+        None => Abi::of(symbol) != Abi::Microsoft,
+    }
 }

@@ -2,9 +2,9 @@
 //! its unit is the one of its source file's name, and among several the one whose code it follows.
 
 use foldhash::{HashMap, HashSet};
-use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::units::{Described, Role, Units};
+use crate::debug::symbols;
 use crate::host::Image;
 
 const GPU_EXTENSIONS: [&str; 2] = [".hip", ".cu"];
@@ -29,25 +29,10 @@ pub struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    /// In a symbol table, local symbols follow their file's name.
     pub fn of(image: &Image<'a>, functions: &HashSet<u64>) -> Self {
-        let mut of_function: HashMap<u64, _> = functions.iter().map(|function| (*function, None)).collect();
-        let (mut source, mut unseen) = (None, functions.len());
-        for symbol in image.file.symbols().take_while(ObjectSymbol::is_local) {
-            if symbol.kind() == SymbolKind::File {
-                source = Some(symbol);
-            } else if symbol.kind() == SymbolKind::Text
-                && let Some(known @ None) =
-                    image.symbol_address(&symbol).and_then(|at| of_function.get_mut(&at))
-                && let Some(name) = source.as_ref().and_then(|source| source.name_bytes().ok())
-            {
-                *known = Some(base_name(name));
-                unseen -= 1;
-                if unseen == 0 {
-                    break;
-                }
-            }
-        }
+        let files = symbols::source_files(image, functions);
+        let with_file = |function: &u64| (*function, files.get(function).copied().map(base_name));
+        let of_function = functions.iter().map(with_file).collect();
         Self { of_function, is_object: !image.is_linked() }
     }
 
