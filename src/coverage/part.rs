@@ -86,6 +86,14 @@ impl<'i> Part<'i> {
         }
     }
 
+    /// Whether a source without kernels, such as the one that chooses among the others, was built for
+    /// the GPU and for a wider list than any module. That shows which GPUs the file is meant for.
+    pub fn is_meant_for(&self, mode: &Target) -> bool {
+        let mut idle = self.file.modules.iter().filter(|module| module.loading == Loading::Idle);
+        let is_wider = |module: &ModuleFacts| width(module.targets()) > self.width();
+        self.kind == PartKind::Registered && idle.any(|module| module.chosen_by(mode).is_some() && is_wider(module))
+    }
+
     /// The part's own main code: its widest builds, or all of its alternatives.
     pub fn main_builds(&self) -> Vec<&Build<'i>> {
         let least = if self.kind == PartKind::Registered { self.width() } else { 0 };

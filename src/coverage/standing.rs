@@ -98,18 +98,19 @@ impl<'p> Standing<'p> {
         }
         let unmet_by_file = unmet(requirements_of_file(part.file, part.vendor));
         let mut standing = Self { fit: Fit::Nothing, loads, lacking, unmet_by_file, worse_modes: Vec::new() };
-        standing.fit = standing.main_fit(part);
+        standing.fit = standing.main_fit(part, mode);
         standing
     }
 
-    fn main_fit(&self, part: &Part) -> Fit {
+    fn main_fit(&self, part: &Part, mode: &Target) -> Fit {
         let main = part.main_builds();
         let is_main = |load: &&Load| main.iter().any(|build| std::ptr::eq(*build, load.build));
         let mut deciding: Vec<&Load> = self.loads.iter().filter(is_main).collect();
         if deciding.is_empty() {
             // Modules that hold most of a file's kernels are no side line, however narrow they are.
             let loaded: usize = self.loads.iter().map(|load| load.build.kernels).sum();
-            if loaded <= self.lacking.iter().map(|build| build.kernels).sum() {
+            let is_side_line = loaded <= self.lacking.iter().map(|build| build.kernels).sum();
+if is_side_line && (loaded == 0 || !part.is_meant_for(mode)) {
                 return Fit::Nothing;
             }
             deciding = self.loads.iter().collect();

@@ -21,13 +21,6 @@ pub enum Vendor {
 
 impl Vendor {
     pub const ALL: [Self; 2] = [Self::Amd, Self::Nvidia];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Amd => "AMD",
-            Self::Nvidia => "NVIDIA",
-        }
-    }
 }
 
 /// The parts of an NVIDIA target.

@@ -45,8 +45,13 @@ fn no_code(group: &Group, one: &Assessed, gpu: &Gpu) -> Observation {
     let observation =
         Observation::new(Rule::MissingTarget, "no-code", modules, vec![gpu.target().clone()], message)
             .advise(Topic::BuiltFor, text::all_listed(&built))
-            .advise(Topic::AtRunTime, format!("launches fail with {}", symptom(gpu.vendor())))
-            .advise(Topic::Fix, format!("build with {}", flags_for(gpu)));
+            .advise(Topic::AtRunTime, format!("launches fail with {}", symptom(gpu.vendor())));
+    if part.builds.iter().all(|build| build.example.container.split) {
+        // A split library's code for each GPU comes in a package of its own.
+        let advice = format!("install the package with its kpack archive for {}, from the same build", gpu.target().processor());
+        return observation.advise(Topic::IfInstalled, advice);
+    }
+    let observation = observation.advise(Topic::Fix, format!("build with {}", flags_for(gpu)));
     let other_build = group
         .package
         .map(|_| format!("install a build of {} that has {}", group.name(), gpu.target().processor()));

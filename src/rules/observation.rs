@@ -112,10 +112,6 @@ impl Observation {
         Self { severity, ..self }
     }
 
-    pub fn concerns(&self, module: usize) -> bool {
-        self.symbol.as_ref().map_or_else(|| self.modules.contains(&module), |symbol| symbol.module == module)
-    }
-
     fn key(&self) -> impl Ord + '_ {
         let runtime = match self.words {
             Words::Fixed(_) => None,
