@@ -6,19 +6,24 @@ mod support;
 use std::process::{Command, Stdio};
 
 use divan::Bencher;
+use support::containers::{ar, tar};
 use support::synthetic::{Module, host, instantiations, module, sound};
 
 fn main() {
     divan::main();
 }
 
-/// Times the whole process, with its default output.
-fn check(bencher: Bencher, modules: &[Module]) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, host(modules)).unwrap();
+/// Times the whole process, with its default output, in a folder that holds `files`.
+fn run(bencher: Bencher, files: &[(&str, &[u8])], arguments: &[&str]) {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
     let mut command = Command::new(env!("CARGO_BIN_EXE_fatlint"));
-    command.arg("--no-config").arg(file.path()).stdout(Stdio::null());
+    command.current_dir(folder.path()).args(arguments).stdout(Stdio::null());
     bencher.bench_local(|| assert!(matches!(command.status().unwrap().code(), Some(0 | 1))));
+}
+
+fn check(bencher: Bencher, modules: &[Module]) {
+    run(bencher, &[("a.o", &host(modules))], &["--no-config", "a.o"]);
 }
 
 #[divan::bench(args = [10_000, 100_000], sample_count = 11)]
@@ -58,5 +63,39 @@ fn missing_unrelated_names(bencher: Bencher, count: usize) {
             &(0..count).map(|index| format!("kernel{index}")).collect::<Vec<_>>(),
             &[("gfx1100", &["other"])],
         )],
+    );
+}
+
+#[divan::bench(args = [500, 5000], sample_count = 7)]
+fn rdc_members(bencher: Bencher, count: usize) {
+    let object = support::fixture("styles-rdc.o");
+    let names: Vec<String> = (0..count).map(|index| format!("m{index}.o")).collect();
+    let members: Vec<(&str, &[u8])> = names.iter().map(|name| (name.as_str(), &object[..])).collect();
+    run(bencher, &[("lib.a", &ar(&members, false))], &["--no-config", "lib.a"]);
+}
+
+#[divan::bench(args = [100, 1000], sample_count = 7)]
+fn allowances_and_as_many_faults(bencher: Bencher, count: usize) {
+    let faulty = host(&[module(&instantiations(64, count), &[("gfx1100", &["other"])])]);
+    let allowance = |name: &String| {
+        format!("[[allow]]\nname = '{}*'\nreason = 'known'\n", fatlint::demangle(name).unwrap())
+    };
+    let config: String = instantiations(64, count).iter().map(allowance).collect();
+    run(bencher, &[("a.o", &faulty), ("fatlint.toml", config.as_bytes())], &["a.o"]);
+}
+
+#[divan::bench(args = [2000, 20_000], sample_count = 7)]
+fn files_with_one_name_in_a_baseline(bencher: Bencher, count: usize) {
+    let faulty = host(&[module(&["lost"], &[("gfx1100", &["other"])])]);
+    let names: Vec<String> = (0..count).map(|index| format!("file{index}.o")).collect();
+    let members: Vec<(&str, &[u8])> = names.iter().map(|name| (name.as_str(), &faulty[..])).collect();
+    let (files, mut baseline) = (tar(&members), Vec::new());
+    fatlint::Baseline::of(&fatlint::check_bytes("all.tar", &files, &Default::default()))
+        .write(&mut baseline)
+        .unwrap();
+    run(
+        bencher,
+        &[("all.tar", &files), ("known.json", &baseline)],
+        &["--no-config", "--baseline=known.json", "all.tar"],
     );
 }

@@ -91,7 +91,8 @@ impl<'i> Part<'i> {
     pub fn is_meant_for(&self, mode: &Target) -> bool {
         let mut idle = self.file.modules.iter().filter(|module| module.loading == Loading::Idle);
         let is_wider = |module: &ModuleFacts| width(module.targets()) > self.width();
-        self.kind == PartKind::Registered && idle.any(|module| module.chosen_by(mode).is_some() && is_wider(module))
+        self.kind == PartKind::Registered
+            && idle.any(|module| module.chosen_by(mode).is_some() && is_wider(module))
     }
 
     /// The part's own main code: its widest builds, or all of its alternatives.

@@ -110,7 +110,7 @@ impl<'p> Standing<'p> {
             // Modules that hold most of a file's kernels are no side line, however narrow they are.
             let loaded: usize = self.loads.iter().map(|load| load.build.kernels).sum();
             let is_side_line = loaded <= self.lacking.iter().map(|build| build.kernels).sum();
-if is_side_line && (loaded == 0 || !part.is_meant_for(mode)) {
+            if is_side_line && (loaded == 0 || !part.is_meant_for(mode)) {
                 return Fit::Nothing;
             }
             deciding = self.loads.iter().collect();

@@ -82,16 +82,6 @@ impl Contents<'_> {
             };
         }
     }
-
-    /// Tables are a small part of a binary, and read-ahead would fetch the code between them.
-    pub(super) fn expect_scattered_reads(&self) {
-        #[cfg(unix)]
-        if let Self::Mapped(map, _) = self
-            && map.len() > 64 << 20
-        {
-            let _ = map.advise(memmap2::Advice::Random);
-        }
-    }
 }
 
 impl Deref for Contents<'_> {

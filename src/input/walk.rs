@@ -83,9 +83,6 @@ impl<'w> Walker<'w> {
             return Ok(());
         }
         let contents = Contents::map(&file).context("cannot map it into memory")?;
-        if format.is_leaf() {
-            contents.expect_scattered_reads();
-        }
         self.descend(origin, Some(contents.len() as u64), |walk| walk.enter(origin, &contents, 0, None));
         Ok(())
     }

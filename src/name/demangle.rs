@@ -65,6 +65,12 @@ pub fn readable(name: &str) -> String {
             text.drain(..noise.len());
         }
     }
+    // A template can spell its `void` as an `enable_if` that is longer than all the rest.
+    if (text.contains("enable_if") || text.starts_with("decltype"))
+        && let Some(entity) = super::Entity::parse(name)
+    {
+        return entity.text[entity.return_type_length()..].into();
+    }
     text
 }
 

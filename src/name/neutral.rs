@@ -66,6 +66,11 @@ impl Entity {
         })
     }
 
+    /// How much of the text is the return type, which for a kernel only spells `void`, however long.
+    pub fn return_type_length(&self) -> usize {
+        span_of(&self.path).start
+    }
+
     /// The qualified name with its template arguments, as demangled.
     pub fn path_text(&self) -> &str {
         &self.text[span_of(&self.path)]

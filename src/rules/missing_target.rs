@@ -48,7 +48,10 @@ fn no_code(group: &Group, one: &Assessed, gpu: &Gpu) -> Observation {
             .advise(Topic::AtRunTime, format!("launches fail with {}", symptom(gpu.vendor())));
     if part.builds.iter().all(|build| build.example.container.split) {
         // A split library's code for each GPU comes in a package of its own.
-        let advice = format!("install the package with its kpack archive for {}, from the same build", gpu.target().processor());
+        let advice = format!(
+            "install the package with its kpack archive for {}, from the same build",
+            gpu.target().processor()
+        );
         return observation.advise(Topic::IfInstalled, advice);
     }
     let observation = observation.advise(Topic::Fix, format!("build with {}", flags_for(gpu)));

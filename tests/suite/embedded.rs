@@ -25,7 +25,10 @@ fn carrying(data: &[u8]) -> Vec<u8> {
 /// The number of modules, and their targets.
 fn found(report: &Report) -> (usize, String) {
     let targets = report.files.iter().flat_map(|file| &file.targets).map(|target| target.as_str());
-    (report.files.iter().map(|file| file.modules).sum(), targets.collect::<Vec<_>>().join(" "))
+    (
+        report.files.iter().map(|file| file.modules + file.embedded).sum(),
+        targets.collect::<Vec<_>>().join(" "),
+    )
 }
 
 /// With the targets of each.

@@ -57,16 +57,16 @@ fn native_reads_the_topology() {
 }
 
 #[test]
-fn uneven_modules_are_a_warning_that_names_the_pinned_kernels() {
+fn uneven_modules_are_a_warning_that_names_a_kernel() {
     let object = host(&[sound(&["shared"], &["gfx90a"]), sound(&["shared", "own"], &["gfx1100", "gfx90a"])]);
     let sandbox = Sandbox::with(&[("a.o", &object)]);
     sandbox
         .run(&["a.o"])
         .exits(0)
         .says("warning[uneven-targets]")
-        .says("module 0 lacks gfx1100")
-        .says("shared (module 0)");
-    sandbox.run(&["a.o", "--gpu", "gfx1100"]).exits(1).says("1 of 2 modules has no code for gfx1100");
+        .says("1 of 2 modules has no code for gfx1100")
+        .says("module 0, with shared, is built for gfx90a");
+    sandbox.run(&["a.o", "--gpu", "gfx1100"]).exits(1).says("error[interposed-kernel]");
 }
 
 #[test]

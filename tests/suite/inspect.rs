@@ -114,5 +114,6 @@ fn diff_fails_only_when_a_gpu_loses_code() {
     assert_eq!(lost["files"][0]["lost_on_targets"], json!([{"name": "b", "targets": ["gfx1100"]}]));
     fatlint(&["diff", "cuda.so", "cuda_var_size-nvcc.so"])
         .exits(1)
-        .says("targets lost: compute_90 and sm_90a");
+        .says("targets lost: compute_90\n")
+        .says("dropped without a loss: sm_90a");
 }

@@ -31,6 +31,41 @@ fn json_follows_its_schema() {
 }
 
 #[test]
+fn every_query_follows_its_schema() {
+    let device_files = crate::support::topic("embedded");
+    let device_files = device_files.to_str().unwrap();
+    for (query, arguments, part) in [
+        ("support", vec!["--gpu", "H100,gfx1030", "--cuda", "12.4", ".", "absent"], "/packages/0"),
+        ("list", vec!["--symbols", "wave.so", "cuda.so", device_files, "absent"], "/files/0"),
+        ("diff", vec!["cuda.so", "cuda_var_size-nvcc.so"], "/files/0"),
+    ] {
+        let schema = fatlint(&["generate", "schema", query]).json();
+        let document = fatlint(&[&[query, "--format", "json"], &arguments[..]].concat()).json();
+        assert_eq!(jsonschema::validate(&schema, &document).map_err(|error| error.to_string()), Ok(()));
+        let keys = |value: &Value| value.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+        assert_eq!(keys(&schema["properties"]), keys(&document), "{query}");
+        let definition =
+            schema["properties"][part.split('/').nth(1).unwrap()]["items"]["$ref"].as_str().unwrap();
+        let described = &schema.pointer(&definition[1..]).unwrap()["properties"];
+        assert_eq!(keys(described), keys(document.pointer(part).unwrap()), "{query}");
+    }
+}
+
+#[test]
+fn past_a_few_findings_the_rest_is_counted() {
+    let names: Vec<String> = (0..40).map(|index| format!("kernel{index}")).collect();
+    let sandbox = Sandbox::with(&[("a.o", &host(&[module(&names, &[("gfx90a", &["other"])])]))]);
+    let text = sandbox
+        .run(&["a.o"])
+        .exits(1)
+        .says("error[missing-kernel]: 35 more, in a.o")
+        .says("40 errors")
+        .stdout;
+    assert_eq!(text.matches("  --> a.o").count(), 5);
+    assert_eq!(sandbox.run(&["-v", "a.o"]).stdout.matches("  --> a.o").count(), 40);
+}
+
+#[test]
 fn output_is_the_same_for_any_number_of_threads() {
     let [one, many] = ["1", "7"].map(|jobs| fatlint(&["--jobs", jobs, ".", "--format", "json"]).stdout);
     assert!(one == many && one.len() > 10_000);
@@ -95,6 +130,9 @@ fn text_from_a_binary_stays_text() {
         "-v a.zip",
         "a.zip --format github",
         "list --symbols a.zip b.o",
+        "support a.zip b.o",
+        "support --format markdown a.zip",
+        "list a.zip b.o",
         "why ../x a.zip",
         "why \x1b a.zip",
         "diff b.o a.zip",
@@ -114,7 +152,7 @@ fn text_from_a_binary_stays_text() {
 
 #[test]
 fn help_completions_and_the_man_page_cover_every_command() {
-    for name in ["check", "why", "list", "extract", "diff", "demangle", "explain", "generate"] {
+    for name in ["check", "support", "why", "list", "extract", "diff", "demangle", "explain", "generate"] {
         fatlint(&[name, "--help"]).exits(0).says("Examples:");
         fatlint(&["generate", "man"]).says(&format!("FATLINT {}", name.to_uppercase()));
         fatlint(&["generate", "completions", "bash"]).says(name);

@@ -79,6 +79,7 @@ pub fn code_object(target: &str, kernels: &[impl AsRef<str>]) -> Vec<u8> {
     let table = include_str!("../../src/gpu/processors.txt");
     let row = table
         .lines()
+        .filter(|row| row.starts_with("gfx"))
         .map(|row| row.split('|').map(str::trim).collect::<Vec<_>>())
         .find(|row| Some(row[0]) == target.split(':').next());
     // Turns it into a linked AMDGPU code object of version 5.
