@@ -47,18 +47,6 @@ pub struct Scan<T> {
     pub linked: LinkedFiles,
 }
 
-impl<T> Scan<T> {
-    pub fn failure_texts(&self) -> Vec<(Origin, String)> {
-        self.failures.iter().map(|(origin, gap)| (origin.clone(), gap.to_string())).collect()
-    }
-
-    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Scan<U> {
-        let Self { results, failures, without_gpu_code, side_files, walked, linked } = self;
-        let results = results.into_iter().map(|(origin, result)| (origin, change(result))).collect();
-        Scan { results, failures, without_gpu_code, side_files, walked, linked }
-    }
-}
-
 pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) -> T + Sync) -> Scan<T> {
     // Another thread is idle while this one opens the first file.
     rayon::spawn(crate::machine::x86::prepare);
@@ -264,19 +252,15 @@ impl<T: Send> Scanner<'_, T> {
     }
 
     fn deliver_host(&self, mut scanned: Scanned, contents: &Contents) -> Result<()> {
-        let origin = scanned.origin;
         scanned.binary.linkage = linkage::read(contents);
-        let linkage = scanned.binary.linkage.clone();
-        let may_share = self.settings.detail == Detail::Everything && scanned.binary.form != Form::Object;
-        let exports = may_share.then(|| Exports::of(contents, &scanned.binary));
-        self.deliver(scanned);
-        match exports {
-            Some(Some(exports)) => {
-                self.note_linked(origin, linkage, Some((exports, self.keeper.keep(origin, contents)?)))
-            }
-            Some(None) => self.note_linked(origin, linkage, None),
-            None => {}
+        if self.settings.detail == Detail::Everything && scanned.binary.form != Form::Object {
+            let exporting = match Exports::of(contents, &scanned.binary) {
+                Some(exports) => Some((exports, self.keeper.keep(scanned.origin, contents)?)),
+                None => None,
+            };
+            self.note_linked(scanned.origin, scanned.binary.linkage.clone(), exporting);
         }
+        self.deliver(scanned);
         Ok(())
     }
 

@@ -19,6 +19,9 @@ pub struct Side<'m> {
     pub module: usize,
 }
 
+/// Tells the modules of two files apart.
+type SideKey = (usize, usize);
+
 /// Two modules that register some of the same handles. In each pair the winner comes first.
 pub struct Contest<'m> {
     pub sides: [Side<'m>; 2],
@@ -56,8 +59,7 @@ impl<'m> Side<'m> {
         if object.codec.is_some() { object.size } else { 0 }
     }
 
-    /// Tells the modules of two files apart.
-    fn key(self) -> (usize, usize) {
+    fn key(self) -> SideKey {
         (std::ptr::from_ref(self.file).addr(), self.module)
     }
 }
@@ -105,8 +107,8 @@ pub fn compare<'m>(contests: &[Contest<'m>], platform: &Platform) -> Vec<Fault<'
     faults
 }
 
-fn tables<'m>(contests: &[Contest<'m>]) -> HashMap<(usize, usize), Table<'m>> {
-    let mut wanted: HashMap<(usize, usize), (Side, Vec<&[u8]>)> = HashMap::default();
+fn tables<'m>(contests: &[Contest<'m>]) -> HashMap<SideKey, Table<'m>> {
+    let mut wanted: HashMap<SideKey, (Side, Vec<&[u8]>)> = HashMap::default();
     for contest in contests {
         for (index, side) in contest.sides.into_iter().enumerate() {
             let (_, names) = wanted.entry(side.key()).or_insert((side, Vec::new()));
