@@ -3,16 +3,19 @@
 
 use anyhow::{Context, Result, bail};
 use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::dynamic::{DT_RELA, Dynamic};
-use goblin::elf::program_header::{PF_W, PF_X, PT_GNU_RELRO, PT_LOAD};
+use goblin::elf::dynamic::{DT_RELA, Dynamic, DynamicInfo};
+use goblin::elf::program_header::{PF_W, PF_X, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD};
 use goblin::elf::reloc::{self, RelocSection};
-use goblin::elf::{Elf, ProgramHeader};
+use goblin::elf::{Elf, ProgramHeader, Reloc};
 use object::LittleEndian as LE;
 use object::elf::Sym64;
 use object::read::elf::Sym;
 
-use super::{Image, Region, TLS_DESCRIPTOR_FUNCTION};
+use super::{Image, Region, TLS_DESCRIPTOR_FUNCTION, packed};
 use crate::bytes;
+
+const DT_ANDROID_REL: u64 = 0x6000_000f;
+const DT_ANDROID_RELA: u64 = 0x6000_0011;
 
 pub fn load(image: &mut Image) -> Result<()> {
     let context = Ctx::new(Container::Big, Endian::Little);
@@ -26,6 +29,12 @@ pub fn load(image: &mut Image) -> Result<()> {
         relocate(image, dynamic, context).context("cannot read its dynamic relocations")?;
     }
     image.sort();
+    image.offset_tables = [".got", ".got.plt"]
+        .iter()
+        .filter_map(|name| image.sections.iter().find(|section| section.name == name.as_bytes()).copied())
+        .collect();
+    image.eh_frame_hdr =
+        segments.iter().find(|segment| segment.p_type == PT_GNU_EH_FRAME).map(|segment| segment.p_vaddr);
     image.initializers = initializers(image, dynamic.as_ref());
     Ok(())
 }
@@ -60,55 +69,69 @@ fn map_segments(image: &mut Image, segments: &[ProgramHeader]) -> Result<()> {
 /// The image is laid out at its own link address, where REL and RELR relative relocations
 /// already hold their final values and need no work.
 fn relocate(image: &mut Image, dynamic: &Dynamic, context: Ctx) -> Result<()> {
-    let (data, info) = (image.data, &dynamic.info);
+    let info = &dynamic.info;
     let tables = [
         (info.rela, info.relasz, true),
         (info.rel, info.relsz, false),
         (info.jmprel, info.pltrelsz, info.pltrel == DT_RELA),
     ];
     let mut pointers = Vec::new();
+    let mut apply = |image: &mut Image, entry: Reloc| -> Result<()> {
+        pointers.extend(pointer_of(image, info, &entry)?.map(|pointer| (entry.r_offset, pointer)));
+        Ok(())
+    };
     for (offset, size, is_rela) in tables {
-        for entry in &RelocSection::parse(data, offset, size, is_rela, context)? {
-            let addend = entry.r_addend.map(i64::cast_unsigned);
-            let addend = || addend.or_else(|| image.pointer(entry.r_offset)).unwrap_or(0);
-            let addend = match entry.r_type {
-                reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => {
-                    pointers.push((entry.r_offset, addend()));
-                    continue;
-                }
-                reloc::R_X86_64_TLSDESC | reloc::R_AARCH64_TLSDESC => {
-                    pointers.push((entry.r_offset, image.imports.add(TLS_DESCRIPTOR_FUNCTION)));
-                    continue;
-                }
-                reloc::R_X86_64_64 | reloc::R_AARCH64_ABS64 => addend(),
-                reloc::R_X86_64_GLOB_DAT | reloc::R_X86_64_JUMP_SLOT => 0,
-                reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT if is_rela => addend(),
-                reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT => 0,
-                _ => continue,
-            };
-            let place =
-                (info.symtab as u64).saturating_add(entry.r_sym as u64 * size_of::<Sym64<LE>>() as u64);
-            let symbol = bytes::tail(data, place).and_then(|rest| object::from_bytes::<Sym64<LE>>(rest).ok());
-            let (symbol, _) =
-                symbol.with_context(|| format!("symbol {} lies outside the file", entry.r_sym))?;
-            let address = if symbol.is_undefined(LE) {
-                let name =
-                    bytes::c_string(data, (info.strtab as u64).saturating_add(symbol.st_name(LE).into()));
-                image.imports.add(name.context("a symbol's name lies outside the file")?)
-            } else {
-                symbol.st_value(LE)
-            };
-            pointers.push((entry.r_offset, address.wrapping_add(addend)));
+        for entry in &RelocSection::parse(image.data, offset, size, is_rela, context)? {
+            apply(image, entry)?;
+        }
+    }
+    for (wanted, is_rela) in [(DT_ANDROID_RELA, true), (DT_ANDROID_REL, false)] {
+        let Some(address) = tag(dynamic, wanted) else { continue };
+        let table = image.stored(address).context("the packed table lies outside the file")?;
+        for entry in packed::unpack(table, is_rela, image.data.len() / size_of::<u64>())? {
+            apply(image, entry)?;
         }
     }
     image.pointers = pointers;
     Ok(())
 }
 
+/// The pointer that a relocation stores; `None` for the kinds that store something else.
+fn pointer_of(image: &mut Image, info: &DynamicInfo, entry: &Reloc) -> Result<Option<u64>> {
+    let stated = entry.r_addend.map(i64::cast_unsigned);
+    let stated_or_stored = || stated.or_else(|| image.pointer(entry.r_offset)).unwrap_or(0);
+    let addend = match entry.r_type {
+        reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => return Ok(Some(stated_or_stored())),
+        reloc::R_X86_64_TLSDESC | reloc::R_AARCH64_TLSDESC => {
+            return Ok(Some(image.imports.add(TLS_DESCRIPTOR_FUNCTION)));
+        }
+        reloc::R_X86_64_64 | reloc::R_AARCH64_ABS64 => stated_or_stored(),
+        reloc::R_X86_64_GLOB_DAT | reloc::R_X86_64_JUMP_SLOT => 0,
+        reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT => stated.unwrap_or(0),
+        _ => return Ok(None),
+    };
+    Ok(Some(symbol_address(image, info, entry.r_sym)?.wrapping_add(addend)))
+}
+
+fn symbol_address(image: &mut Image, info: &DynamicInfo, index: usize) -> Result<u64> {
+    let place = (info.symtab as u64).saturating_add(index as u64 * size_of::<Sym64<LE>>() as u64);
+    let symbol = bytes::tail(image.data, place).and_then(|rest| object::from_bytes::<Sym64<LE>>(rest).ok());
+    let (symbol, _) = symbol.with_context(|| format!("symbol {index} lies outside the file"))?;
+    if !symbol.is_undefined(LE) {
+        return Ok(symbol.st_value(LE));
+    }
+    let name = bytes::c_string(image.data, (info.strtab as u64).saturating_add(symbol.st_name(LE).into()));
+    Ok(image.imports.add(name.context("a symbol's name lies outside the file")?))
+}
+
+fn tag(dynamic: &Dynamic, wanted: u64) -> Option<u64> {
+    dynamic.dyns.iter().find(|entry| entry.d_tag == wanted).map(|entry| entry.d_val)
+}
+
 fn initializers(image: &Image, dynamic: Option<&Dynamic>) -> Vec<u64> {
     let section =
         |name| image.sections_named(name).next().map(|found| (found.address, found.bytes.len() as u64));
-    let tag = |wanted| Some(dynamic?.dyns.iter().find(|entry| entry.d_tag == wanted)?.d_val);
+    let tag = |wanted| tag(dynamic?, wanted);
     let table = |place: Option<(u64, u64)>| {
         let (address, size) = place.unwrap_or_default();
         let stored = image.stored(address).map_or(0, |rest| rest.len() as u64);

@@ -45,6 +45,11 @@ impl<'a> Imports<'a> {
         self.names.get_index(index).copied()
     }
 
+    /// Each name with its address.
+    pub fn all(&self) -> impl Iterator<Item = (u64, &'a [u8])> {
+        (self.base..).step_by(STRIDE as usize).zip(self.names.iter().copied())
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.names.contains(name.as_bytes())
     }

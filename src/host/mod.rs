@@ -5,22 +5,27 @@
 //! that one tracer serves object files and linked images alike.
 
 mod elf;
+mod functions;
 mod imports;
+mod packed;
 mod pe;
 mod relocatable;
 mod relocation;
 mod roles;
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
+use foldhash::HashSet;
 use object::{
     Architecture, BinaryFormat, ExportTarget, NameOrOrdinal, Object, ObjectKind, ObjectSection, ObjectSymbol,
-    SymbolKind,
+    SectionKind, SymbolKind,
 };
 
 use crate::bytes;
-use crate::model::Runtime;
+use crate::model::{Place, Runtime};
+pub use functions::Functions;
 pub use imports::{Imports, TLS_DESCRIPTOR_FUNCTION};
 pub use roles::Role;
 
@@ -43,6 +48,9 @@ pub struct Image<'a> {
     regions: Vec<Region<'a>>,
     /// The values that the loader stores, sorted by address.
     pointers: Vec<(u64, u64)>,
+    /// The GOT's sections, which are writable for the loader's sake alone.
+    offset_tables: Vec<Section<'a>>,
+    eh_frame_hdr: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -88,8 +96,19 @@ impl<'a> Image<'a> {
             };
             sections.push(Section { name, address: section.address(), bytes, index: section.index() });
         }
-        let (imports, initializers, regions, pointers) = Default::default();
-        Ok(Self { file, data, cpu, sections, imports, initializers, regions, pointers })
+        let (imports, initializers, regions, pointers, offset_tables) = Default::default();
+        Ok(Self {
+            file,
+            data,
+            cpu,
+            sections,
+            imports,
+            initializers,
+            regions,
+            pointers,
+            offset_tables,
+            eh_frame_hdr: None,
+        })
     }
 
     /// Whether a section or an import points to GPU code. If not, the rest need not be loaded.
@@ -171,6 +190,14 @@ impl<'a> Image<'a> {
         }
     }
 
+    pub fn is_loaded(&self, address: u64) -> bool {
+        self.region(address).is_some()
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.region(address).is_some_and(|region| region.executable)
+    }
+
     pub fn is_read_only(&self, address: u64) -> bool {
         self.region(address).is_some_and(|region| !region.writable)
     }
@@ -215,9 +242,46 @@ impl<'a> Image<'a> {
         let is_fixed = |target: &u64| {
             self.imports.name_at(*target).is_some()
                 || self.region(address).is_none_or(|region| !region.writable)
-                || self.sections_named(".got").any(|section| section.holds(address))
+                || self.offset_tables.iter().any(|section| section.holds(address))
         };
         self.pointer(address).filter(is_fixed)
+    }
+
+    /// The slots in which the loader stores a `wanted` address, each with that address.
+    pub fn slots_holding(&self, wanted: impl Fn(u64) -> bool) -> impl Iterator<Item = (u64, u64)> {
+        self.pointers.iter().copied().filter(move |(_, target)| wanted(*target))
+    }
+
+    /// The stretches of code, without the procedure linkage tables.
+    pub fn code_ranges(&self) -> Vec<Range<u64>> {
+        let span = |address: u64, bytes: &[u8]| address..address.saturating_add(bytes.len() as u64);
+        if self.sections.is_empty() {
+            let regions = self.regions.iter().filter(|region| region.executable);
+            return regions.map(|region| span(region.address, region.bytes)).collect();
+        }
+        let is_code = |section: &&Section| {
+            self.file.section_by_index(section.index).is_ok_and(|own| own.kind() == SectionKind::Text)
+                && !section.name.starts_with(b".plt")
+        };
+        self.sections.iter().filter(is_code).map(|section| span(section.address, section.bytes)).collect()
+    }
+
+    /// An address in code, as a disassembler would give it.
+    pub fn place(&self, address: u64) -> Place<'a> {
+        let relocated = self.region(address).and_then(|region| region.relocated.as_ref());
+        match relocated.and_then(|(index, _)| self.section(*index)) {
+            Some(section) => Place { section: Some(section.name), offset: address - section.address },
+            None => Place { section: None, offset: address },
+        }
+    }
+
+    /// Those of `addresses` at which other files can find a symbol by name.
+    pub fn exported(&self, addresses: &HashSet<u64>) -> HashSet<u64> {
+        let symbols = if self.is_linked() { self.file.dynamic_symbols() } else { self.file.symbols() };
+        let global =
+            symbols.filter(ObjectSymbol::is_global).filter_map(|symbol| self.symbol_address(&symbol));
+        let named = self.pe_exports().map(|(address, _)| address);
+        global.chain(named).filter(|address| addresses.contains(address)).collect()
     }
 
     /// Applies an object file's relocations to a copy of one section, such as debug info.
@@ -225,9 +289,13 @@ impl<'a> Image<'a> {
         relocatable::relocate(self, section, bytes)
     }
 
-    fn section_address(&self, index: object::SectionIndex) -> Option<u64> {
+    fn section(&self, index: object::SectionIndex) -> Option<&Section<'a>> {
         // Both formats number sections from 1, without gaps.
-        self.sections.get(index.0.checked_sub(1)?).map(|section| section.address)
+        self.sections.get(index.0.checked_sub(1)?)
+    }
+
+    fn section_address(&self, index: object::SectionIndex) -> Option<u64> {
+        self.section(index).map(|section| section.address)
     }
 
     pub fn symbol_address(&self, symbol: &object::Symbol) -> Option<u64> {
@@ -250,15 +318,21 @@ impl<'a> Image<'a> {
                 found(address, name);
             }
         }
-        let exports = self.initializers_are_guessed().then(|| self.file.exports().ok()).flatten();
-        for export in exports.into_iter().flatten().map_while(Result::ok) {
-            if let (NameOrOrdinal::Name(name), ExportTarget::Address { address }) =
-                (export.name(), export.target())
-                && wanted(address)
-                && let Some(at) = bytes::offset_in(self.data, name)
-            {
-                found(address, &self.data[at..at + name.len()]);
-            }
+        for (address, name) in self.pe_exports().filter(|(address, _)| wanted(*address)) {
+            found(address, name);
         }
+    }
+
+    fn pe_exports(&self) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let exports = (self.file.format() == BinaryFormat::Pe).then(|| self.file.exports().ok()).flatten();
+        exports.into_iter().flatten().map_while(Result::ok).filter_map(|export| {
+            let (NameOrOrdinal::Name(name), ExportTarget::Address { address }) =
+                (export.name(), export.target())
+            else {
+                return None;
+            };
+            let at = bytes::offset_in(self.data, name)?;
+            Some((address, &self.data[at..at + name.len()]))
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! AArch64 instructions. The few that constructors are made of are carried out; any other makes
+//! AArch64 instructions. The few that constructors and launches are made of are carried out; any other makes
 //! its destination unknown.
 
 use yaxpeax_arch::{Decoder as _, U8Reader};
@@ -6,10 +6,13 @@ use yaxpeax_arm::armv8::a64::{
     InstDecoder, Instruction, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode,
 };
 
-use super::{Condition, Convention, Decoder, Flow, Machine, Operation, RegisterSet, THREAD_LOCAL, Value};
+use super::{
+    Condition, Convention, Decoder, Flow, Machine, Operation, RegisterSet, Shape, THREAD_LOCAL, Value,
+};
 use crate::bytes::{self, low_bits, sign_extend};
 use crate::host::Image;
 
+pub const PAGE_SIZE: u64 = 4096;
 const FRAME: usize = 29;
 const LINK: usize = 30;
 /// The stack pointer or the zero register, depending on the operand.
@@ -23,6 +26,7 @@ const AAPCS: Convention = Convention {
     stack_arguments: 0,
     result: 0,
     stack_pointer: LAST as usize,
+    frame_pointer: FRAME,
     link: Some(LINK),
     preserved: RegisterSet::of(&[18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, FRAME, LAST as usize]),
 };
@@ -48,6 +52,27 @@ impl Decoder for Aarch64<'_, '_> {
         &AAPCS
     }
 
+    fn shape(&mut self, address: u64) -> (Shape, u64) {
+        let next = address.wrapping_add(4);
+        let Some(instruction) = self.decode(address) else { return (Shape::End, next) };
+        let target = instruction.operands.iter().find_map(|operand| match operand {
+            Operand::PCOffset(offset) => Some(address.wrapping_add_signed(*offset)),
+            _ => None,
+        });
+        let shape = match (instruction.opcode, target) {
+            (Opcode::B, Some(target)) => Shape::Jump(target),
+            (Opcode::Bcc(_) | Opcode::BCcc(_), Some(target))
+            | (Opcode::CBZ | Opcode::CBNZ | Opcode::TBZ | Opcode::TBNZ, Some(target)) => {
+                Shape::Branch(target)
+            }
+            (Opcode::BR | Opcode::RET | Opcode::RETAA | Opcode::RETAB, _)
+            | (Opcode::BRK | Opcode::UDF | Opcode::HLT | Opcode::Invalid, _) => Shape::End,
+            (Opcode::HINT, _) => Shape::Padding,
+            _ => Shape::Plain,
+        };
+        (shape, next)
+    }
+
     fn thunk_target(&mut self, start: u64) -> Option<u64> {
         let mut machine = Machine::at_load_time(self.image);
         for address in (0..LONGEST_THUNK).map(|index| start.wrapping_add(4 * index)) {
@@ -61,7 +86,7 @@ impl Decoder for Aarch64<'_, '_> {
                 Opcode::HINT => {}
                 Opcode::ADRP | Opcode::ADR | Opcode::ADD if is_scratch => cpu.execute(&instruction),
                 Opcode::LDR if is_scratch => {
-                    let target = cpu.access(second).and_then(|slot| self.image.linked_pointer(slot));
+                    let target = cpu.address_of(second).and_then(|slot| self.image.linked_pointer(slot));
                     cpu.write(first, target);
                 }
                 _ => break,
@@ -78,9 +103,20 @@ impl Decoder for Aarch64<'_, '_> {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Access {
+    Load,
+    Store,
+}
+
 struct Cpu<'m, 'i, 'a> {
     machine: &'m mut Machine<'i, 'a>,
     address: u64,
+}
+
+/// Whether it is a register, as against a constant or a part of one.
+fn is_whole(operand: Operand) -> bool {
+    matches!(operand, Operand::Register(..) | Operand::SIMDRegister(..))
 }
 
 fn bits(operand: Operand) -> u32 {
@@ -103,6 +139,9 @@ impl Cpu<'_, '_, '_> {
             Operand::Register(_, LAST) => Some(0),
             Operand::Register(_, number) | Operand::RegisterOrSP(_, number) => {
                 Some(self.machine.registers.get(number.into())? & low_bits(bits(operand)))
+            }
+            Operand::SIMDRegister(_, number) => {
+                Some(self.machine.vectors.get(number.into())[0]? & low_bits(bits(operand)))
             }
             Operand::Immediate(value) => Some(value.into()),
             Operand::Imm16(value) => Some(value.into()),
@@ -132,13 +171,26 @@ impl Cpu<'_, '_, '_> {
     }
 
     fn write(&mut self, operand: Operand, value: Value) {
-        if let Operand::Register(_, number @ ..LAST) | Operand::RegisterOrSP(_, number) = operand {
-            self.machine.registers.set(number.into(), value.map(|value| value & low_bits(bits(operand))));
+        let value = value.map(|value| value & low_bits(bits(operand)));
+        match operand {
+            Operand::Register(_, number @ ..LAST) | Operand::RegisterOrSP(_, number) => {
+                self.machine.registers.set(number.into(), value);
+            }
+            Operand::SIMDRegister(_, number) => self.machine.vectors.set(number.into(), [value, None]),
+            Operand::SIMDRegisterElements(_, number, _)
+            | Operand::SIMDRegisterElementsLane(_, number, ..)
+            | Operand::SIMDRegisterElementsMultipleLane(_, number, ..) => {
+                self.machine.vectors.set(number.into(), [None; 2]);
+            }
+            Operand::SIMDRegisterGroup(..) | Operand::SIMDRegisterGroupLane(..) => {
+                self.machine.vectors.forget()
+            }
+            _ => {}
         }
     }
 
     /// The address of a memory operand, after updating its base register if it says so.
-    fn access(&mut self, operand: Operand) -> Value {
+    fn address_of(&mut self, operand: Operand) -> Value {
         let plus = |cpu: &Self, base: u16, offset: i32| {
             Some(cpu.machine.registers.get(base.into())?.wrapping_add_signed(offset.into()))
         };
@@ -160,29 +212,38 @@ impl Cpu<'_, '_, '_> {
     }
 
     /// Loads or stores `registers` one after another. `size` overrides their own.
-    fn transfer(&mut self, load: bool, registers: &[Operand], place: Operand, size: Option<usize>) {
+    fn transfer(&mut self, access: Access, registers: &[Operand], place: Operand, size: Option<usize>) {
         let size = size.unwrap_or(bits(registers[0]) as usize / 8);
-        let mut address = self.access(place);
+        let mut address = self.address_of(place);
         for register in registers {
-            if load {
-                self.write(*register, self.machine.memory.load(address, size));
-            } else {
-                self.machine.memory.store(address, size, self.read(*register));
+            match (access, *register) {
+                (Access::Load, Operand::SIMDRegister(_, number)) => {
+                    self.machine.vectors.set(number.into(), self.machine.load_vector(address, size));
+                }
+                (Access::Store, Operand::SIMDRegister(_, number)) => {
+                    self.machine.store_vector(address, size, self.machine.vectors.get(number.into()));
+                }
+                (Access::Load, general) => self.write(general, self.machine.memory.load(address, size)),
+                (Access::Store, general) => self.machine.memory.store(address, size, self.read(general)),
             }
             address = address.map(|address| address.wrapping_add(size as u64));
         }
     }
 
+    /// The codes come in pairs, and the odd one of each is the opposite of the even one.
     fn condition(&self, code: u8) -> Option<bool> {
-        let (condition, negated) = match code >> 1 {
-            0 => (Condition::Equal, false),
-            1 => (Condition::Below, true),
-            2 => (Condition::Negative, false),
-            3 => (Condition::Overflow, false),
-            4 => (Condition::BelowOrEqual, true),
-            5 => (Condition::Less, true),
-            6 => (Condition::LessOrEqual, true),
-            _ => return Some(true),
+        const EQ_CS_MI_VS_HI_GE_GT: [(Condition, bool); 7] = [
+            (Condition::Equal, false),
+            (Condition::Below, true),
+            (Condition::Negative, false),
+            (Condition::Overflow, false),
+            (Condition::BelowOrEqual, true),
+            (Condition::Less, true),
+            (Condition::LessOrEqual, true),
+        ];
+        // The last pair holds always.
+        let Some(&(condition, negated)) = EQ_CS_MI_VS_HI_GE_GT.get(usize::from(code / 2)) else {
+            return Some(true);
         };
         self.machine.test(condition, negated != (code & 1 == 1))
     }
@@ -220,7 +281,7 @@ impl Cpu<'_, '_, '_> {
         let [first, second, third, fourth] = instruction.operands;
         match instruction.opcode {
             Opcode::ADR | Opcode::MOVZ => self.write(first, self.read(second)),
-            Opcode::ADRP => self.write(first, self.read(second).map(|address| address & !0xfff)),
+            Opcode::ADRP => self.write(first, self.read(second).map(|address| address & !(PAGE_SIZE - 1))),
             Opcode::MOVN => self.write(first, self.read(second).map(|value| !value)),
             Opcode::MOVK => {
                 let shift = if let Operand::ImmShift(_, shift) = second { shift % 64 } else { 0 };
@@ -228,18 +289,18 @@ impl Cpu<'_, '_, '_> {
                     self.read(first).zip(self.read(second)).map(|(old, new)| old & !(0xffff << shift) | new);
                 self.write(first, merged);
             }
-            Opcode::LDR | Opcode::LDUR => self.transfer(true, &[first], second, None),
-            Opcode::LDRB | Opcode::LDURB => self.transfer(true, &[first], second, Some(1)),
-            Opcode::LDRH | Opcode::LDURH => self.transfer(true, &[first], second, Some(2)),
+            Opcode::LDR | Opcode::LDUR => self.transfer(Access::Load, &[first], second, None),
+            Opcode::LDRB | Opcode::LDURB => self.transfer(Access::Load, &[first], second, Some(1)),
+            Opcode::LDRH | Opcode::LDURH => self.transfer(Access::Load, &[first], second, Some(2)),
             Opcode::LDRSW | Opcode::LDURSW => {
-                self.transfer(true, &[first], second, Some(4));
+                self.transfer(Access::Load, &[first], second, Some(4));
                 self.write(first, self.read(first).map(|value| sign_extend(value, 32)));
             }
-            Opcode::LDP => self.transfer(true, &[first, second], third, None),
-            Opcode::STR | Opcode::STUR => self.transfer(false, &[first], second, None),
-            Opcode::STRB | Opcode::STURB => self.transfer(false, &[first], second, Some(1)),
-            Opcode::STRH | Opcode::STURH => self.transfer(false, &[first], second, Some(2)),
-            Opcode::STP => self.transfer(false, &[first, second], third, None),
+            Opcode::LDP => self.transfer(Access::Load, &[first, second], third, None),
+            Opcode::STR | Opcode::STUR => self.transfer(Access::Store, &[first], second, None),
+            Opcode::STRB | Opcode::STURB => self.transfer(Access::Store, &[first], second, Some(1)),
+            Opcode::STRH | Opcode::STURH => self.transfer(Access::Store, &[first], second, Some(2)),
+            Opcode::STP => self.transfer(Access::Store, &[first, second], third, None),
             Opcode::UBFM | Opcode::SBFM => self.write(first, self.bit_field(instruction)),
             opcode @ (Opcode::CSEL | Opcode::CSINC) => {
                 let holds =
@@ -257,7 +318,16 @@ impl Cpu<'_, '_, '_> {
             },
             Opcode::MRS => self.write(first, Some(THREAD_LOCAL)),
             Opcode::HINT | Opcode::PACIA | Opcode::PACIB | Opcode::AUTIA | Opcode::AUTIB => {}
-            Opcode::FCMP | Opcode::FCMPE | Opcode::CCMN => self.machine.flags = None,
+            Opcode::FCMP | Opcode::FCMPE | Opcode::FCCMP | Opcode::FCCMPE | Opcode::CCMN => {
+                self.machine.flags = None;
+            }
+            Opcode::BICS | Opcode::ADCS | Opcode::SBCS => {
+                self.machine.flags = None;
+                self.write(first, None);
+            }
+            Opcode::FMOV if bits(first) == bits(second) && is_whole(first) && is_whole(second) => {
+                self.write(first, self.read(second));
+            }
             _ => self.arithmetic(instruction),
         }
     }
@@ -271,7 +341,7 @@ impl Cpu<'_, '_, '_> {
             Opcode::AND | Opcode::ANDS => Operation::And,
             Opcode::ORR => Operation::Or,
             Opcode::EOR => Operation::Xor,
-            _ => return self.write(first, None),
+            _ => return self.clobber(instruction),
         };
         let outcome = operation.apply(self.read(second), self.read(third), bits(first));
         if matches!(opcode, Opcode::ADDS | Opcode::SUBS | Opcode::ANDS) {
@@ -282,6 +352,27 @@ impl Cpu<'_, '_, '_> {
             });
         }
         self.write(first, outcome.map(|(result, _)| result));
+    }
+
+    /// For an instruction that is not followed. One that reaches memory may be a store, a load of
+    /// two registers or an exchange.
+    fn clobber(&mut self, instruction: &Instruction) {
+        let [first, second, ..] = instruction.operands;
+        for place in instruction.operands {
+            if let Operand::RegPostIndexReg(base, _) = place {
+                self.machine.registers.set(base.into(), None);
+            } else if matches!(
+                place,
+                Operand::RegPreIndex(..) | Operand::RegPostIndex(..) | Operand::RegRegOffset(..)
+            ) {
+                self.address_of(place);
+            } else {
+                continue;
+            }
+            self.machine.memory.store(None, 8, None);
+            self.write(second, None);
+        }
+        self.write(first, None);
     }
 
     /// UBFM and SBFM, which stand behind the shifts, extensions and field extractions.

@@ -1,4 +1,4 @@
-//! The tracer's memory: what it has written, over what the image holds.
+//! The machine's memory: what has been written, over what the image holds.
 
 use foldhash::HashMap;
 
@@ -10,39 +10,75 @@ use crate::host::Image;
 pub const STACK_TOP: u64 = 0x7ff0_0000_0000;
 /// Thread-local storage has a place of its own outside the image.
 pub const THREAD_LOCAL: u64 = 1 << 56;
+const WIDEST_STORE: usize = 64;
 const STACK_SIZE: u64 = 1 << 30;
 
 /// Eight aligned bytes. The masks have 0xff for each byte that they cover.
-#[derive(Default, Clone, Copy)]
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
 struct Word {
     value: u64,
     written: u64,
     known: u64,
 }
 
+/// When the code runs, which decides what the image's variables hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// While the image is loaded. Variables have their first values, or what was stored since.
+    Loading,
+    /// Any time. Only constants, the loader's pointers and the stack are known.
+    Later,
+}
+
+#[derive(Clone)]
 pub struct Memory<'i, 'a> {
     pub image: &'i Image<'a>,
+    moment: Moment,
     globals: HashMap<u64, Word>,
     stack: HashMap<u64, Word>,
 }
 
-fn is_stack(address: u64) -> bool {
+pub fn is_stack(address: u64) -> bool {
     STACK_TOP.wrapping_add(4096).wrapping_sub(address) < STACK_SIZE
 }
 
 impl<'i, 'a> Memory<'i, 'a> {
-    pub fn new(image: &'i Image<'a>) -> Self {
-        Self { image, globals: HashMap::default(), stack: HashMap::default() }
+    pub fn new(image: &'i Image<'a>, moment: Moment) -> Self {
+        Self { image, moment, globals: HashMap::default(), stack: HashMap::default() }
     }
 
     pub fn clear_stack(&mut self) {
         self.stack.clear();
     }
 
-    /// Memory outside the image reads as zero. That is what imported variables, a stack canary
+    /// Keeps of the stack what `other` agrees with, and says whether that changed anything.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let mut changed = false;
+        for (address, word) in &mut self.stack {
+            let theirs = other.stack.get(address).copied().unwrap_or_default();
+            let differing =
+                (word.value ^ theirs.value).to_le_bytes().map(|byte| if byte == 0 { 0 } else { 0xff });
+            let known = word.known & theirs.known & !u64::from_le_bytes(differing);
+            changed |= known != word.known;
+            word.known = known;
+        }
+        changed
+    }
+
+    fn constant(&self, address: u64, size: usize) -> Value {
+        if size == size_of::<u64>() {
+            return self.image.linked_pointer(address);
+        }
+        self.image.read(address, size).filter(|_| self.image.is_read_only(address))
+    }
+
+    /// While loading, memory outside the image reads as zero. That is what imported variables, a stack canary
     /// and a sanitizer's shadow need for their checks to pass.
     pub fn load(&self, address: Value, size: usize) -> Value {
         let address = address.filter(|_| size <= 8)?;
+        if self.moment == Moment::Later && !is_stack(address) {
+            return self.constant(address, size);
+        }
         let words = if is_stack(address) { &self.stack } else { &self.globals };
         let (shift, mask) = (8 * (address % 8) as u32, low_bits(8 * size as u32));
         let word = |at: u64| words.get(&at).copied().unwrap_or_default();
@@ -54,19 +90,27 @@ impl<'i, 'a> Memory<'i, 'a> {
         };
         let join = |low: u64, high: u64| ((u128::from(high) << 64 | u128::from(low)) >> shift) as u64 & mask;
         let (written, known) = (join(low.written, high.written), join(low.known, high.known));
-        let beneath = match written == mask {
-            true => 0,
-            false if is_stack(address) => return None,
-            false => self.image.read(address, size).unwrap_or(0),
+        let beneath = if written == mask {
+            0
+        } else if is_stack(address) {
+            return None;
+        } else {
+            self.image.read(address, size).unwrap_or(0)
         };
         (written == known).then(|| join(low.value, high.value) & written | beneath & !written)
     }
 
-    /// A store to an unknown address is dropped: constructors make none that matter.
     pub fn store(&mut self, address: Value, size: usize, value: Value) {
-        let Some(address) = address else { return };
+        let address = match (address, self.moment) {
+            // Constructors make no store to an unknown address that matters.
+            (None, Moment::Loading) => return,
+            (None, Moment::Later) => return self.clear_stack(),
+            (Some(address), Moment::Later) if !is_stack(address) => return,
+            (Some(address), _) => address,
+        };
         let words = if is_stack(address) { &mut self.stack } else { &mut self.globals };
-        let (mut at, mut left, mut value) = (address, size.min(64) as u64, value.filter(|_| size <= 8));
+        let (mut at, mut left, mut value) =
+            (address, size.min(WIDEST_STORE) as u64, value.filter(|_| size <= 8));
         while left > 0 {
             let length = left.min(8 - at % 8);
             let shift = 8 * (at % 8);

@@ -11,9 +11,10 @@ pub mod x86;
 
 use crate::bytes::low_bits;
 use crate::host::Image;
-pub use aarch64::Aarch64;
+pub use aarch64::{Aarch64, PAGE_SIZE};
 use arithmetic::{Condition, Flags, Operation};
-pub use memory::{Memory, STACK_TOP, THREAD_LOCAL};
+use memory::Moment;
+pub use memory::{Memory, STACK_TOP, THREAD_LOCAL, is_stack};
 
 /// A constant, or unknown.
 pub type Value = Option<u64>;
@@ -47,10 +48,25 @@ impl Flow {
     }
 }
 
+/// What an instruction can do to the program counter, whatever the values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    /// It does nothing, and may only fill the gap before a label.
+    Padding,
+    /// The next instruction follows, if only after a call.
+    Plain,
+    Branch(u64),
+    Jump(u64),
+    /// A return, a computed jump, a trap, or bytes that are no instruction.
+    End,
+}
+
 /// What differs between CPUs: how to decode.
 pub trait Decoder {
     fn convention(&self) -> &'static Convention;
     fn step(&mut self, machine: &mut Machine, address: u64) -> Flow;
+    /// Also gives the address of the next instruction.
+    fn shape(&mut self, address: u64) -> (Shape, u64);
     /// Where the code at `address` jumps to, if it does nothing else that a callee could notice.
     fn thunk_target(&mut self, address: u64) -> Option<u64>;
 }
@@ -62,6 +78,7 @@ pub struct Convention {
     pub stack_arguments: u64,
     pub result: usize,
     pub stack_pointer: usize,
+    pub frame_pointer: usize,
     /// `None` where the return address is on the stack.
     pub link: Option<usize>,
     /// The registers that a function must preserve.
@@ -103,10 +120,47 @@ impl Registers {
     pub fn keep_only(&mut self, registers: RegisterSet) {
         self.known &= registers.0;
     }
+
+    /// Keeps what `other` agrees with, and says whether that changed anything.
+    fn join(&mut self, other: &Self) -> bool {
+        let before = self.known;
+        for (number, (own, theirs)) in self.values.iter().zip(&other.values).enumerate() {
+            self.known &= !(u64::from(own != theirs) << number);
+        }
+        self.known &= other.known;
+        self.known != before
+    }
 }
 
+/// The low and the high eight bytes of a vector register. Compilers copy structures through them.
+type Halves = [Value; 2];
+
+#[derive(Clone, Copy, Default)]
+struct Vectors([Registers; 2]);
+
+impl Vectors {
+    fn get(&self, number: usize) -> Halves {
+        self.0.each_ref().map(|half| half.get(number))
+    }
+
+    fn set(&mut self, number: usize, [low, high]: Halves) {
+        self.0[0].set(number, low);
+        self.0[1].set(number, high);
+    }
+
+    fn forget(&mut self) {
+        self.0.iter_mut().for_each(|half| half.known = 0);
+    }
+}
+
+fn after_half(address: Value) -> Value {
+    address.map(|address| address.wrapping_add(8))
+}
+
+#[derive(Clone)]
 pub struct Machine<'i, 'a> {
     pub registers: Registers,
+    vectors: Vectors,
     flags: Option<Flags>,
     pub memory: Memory<'i, 'a>,
 }
@@ -114,13 +168,46 @@ pub struct Machine<'i, 'a> {
 impl<'i, 'a> Machine<'i, 'a> {
     /// With the image's variables as the loader leaves them.
     pub fn at_load_time(image: &'i Image<'a>) -> Self {
-        Self { registers: Registers::default(), flags: None, memory: Memory::new(image) }
+        Self::at(image, Moment::Loading)
+    }
+
+    /// With the image's variables unknown.
+    pub fn at_any_time(image: &'i Image<'a>) -> Self {
+        Self::at(image, Moment::Later)
+    }
+
+    fn at(image: &'i Image<'a>, moment: Moment) -> Self {
+        let (registers, vectors) = Default::default();
+        Self { registers, vectors, flags: None, memory: Memory::new(image, moment) }
+    }
+
+    /// Keeps what holds on `other` too, as where two paths meet. Says whether that changed anything.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let mut changed = self.registers.join(&other.registers) | self.memory.join(&other.memory);
+        for (own, theirs) in self.vectors.0.iter_mut().zip(&other.vectors.0) {
+            changed |= own.join(theirs);
+        }
+        changed | self.flags.take_if(|flags| Some(*flags) != other.flags).is_some()
+    }
+
+    /// The upper bytes are zero if `size` is less than 16.
+    fn load_vector(&self, address: Value, size: usize) -> Halves {
+        let high = if size > 8 { self.memory.load(after_half(address), 8) } else { Some(0) };
+        [self.memory.load(address, size.min(8)), high]
+    }
+
+    fn store_vector(&mut self, address: Value, size: usize, [low, high]: Halves) {
+        self.memory.store(address, size.min(8), low);
+        if size > 8 {
+            self.memory.store(after_half(address), 8, high);
+        }
     }
 
     /// Starts a function afresh, as if called from `caller`. Only the image's variables last.
     pub fn enter(&mut self, convention: &Convention, caller: u64) {
         self.memory.clear_stack();
         self.registers = Registers::default();
+        self.vectors.forget();
         self.flags = None;
         self.registers.set(convention.stack_pointer, Some(STACK_TOP));
         match convention.link {
@@ -138,12 +225,21 @@ impl<'i, 'a> Machine<'i, 'a> {
     pub fn argument(&self, convention: &Convention, index: usize, size: usize) -> Value {
         match convention.arguments.get(index) {
             Some(register) => Some(self.registers.get(*register)? & low_bits(8 * size as u32)),
-            None => {
-                let offset = convention.stack_arguments + 8 * (index - convention.arguments.len()) as u64;
-                self.memory
-                    .load(Some(self.registers.get(convention.stack_pointer)?.wrapping_add(offset)), size)
-            }
+            None => self.memory.load(self.stack_argument(convention, index), size),
         }
+    }
+
+    pub fn set_argument(&mut self, convention: &Convention, index: usize, value: Value) {
+        match convention.arguments.get(index) {
+            Some(register) => self.registers.set(*register, value),
+            None => self.memory.store(self.stack_argument(convention, index), 8, value),
+        }
+    }
+
+    /// The address of an argument that is past those in registers.
+    fn stack_argument(&self, convention: &Convention, index: usize) -> Value {
+        let offset = convention.stack_arguments + 8 * (index - convention.arguments.len()) as u64;
+        Some(self.registers.get(convention.stack_pointer)?.wrapping_add(offset))
     }
 
     pub fn push(&mut self, stack_pointer: usize, value: Value) {
@@ -162,6 +258,7 @@ impl<'i, 'a> Machine<'i, 'a> {
     pub fn skip_function(&mut self, convention: &Convention) -> Value {
         let caller = self.leave(convention);
         self.registers.keep_only(convention.preserved);
+        self.vectors.forget();
         self.flags = None;
         caller
     }

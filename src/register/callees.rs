@@ -43,6 +43,10 @@ impl Callees {
         self.imported_runtimes.contains(&runtime)
     }
 
+    pub fn is_linked_in(&self, function: u64) -> bool {
+        self.linked_in.contains_key(&function)
+    }
+
     /// `None` for code that must be run to know what it does.
     pub fn identify(
         &mut self,
@@ -109,5 +113,5 @@ fn imported(decoder: &mut impl Decoder, image: &Image, target: u64) -> Option<Ca
     if let Some(name) = image.imports.name_at(peek::behind_thunks(decoder, target)) {
         return Some(calls::by_name(name));
     }
-    image.code(target).is_none().then_some(Call::Irrelevant)
+    (!image.is_code(target)).then_some(Call::Irrelevant)
 }

@@ -34,6 +34,10 @@ pub struct HostModule<'a> {
     pub traced: bool,
     /// It calls into a CUDA device-link stub that the file does not hold.
     pub awaits_device_link: bool,
+    /// Where the function that registered it lies, if the runtime is linked into the file.
+    pub linked_runtime: Option<u64>,
+    /// The function that unregisters it at exit, which lies among its source's other host code.
+    pub destructor: Option<u64>,
 }
 
 #[derive(Default)]
@@ -139,6 +143,8 @@ impl HostModule<'_> {
             doubtful: false,
             traced: true,
             awaits_device_link: false,
+            linked_runtime: None,
+            destructor: None,
         }
     }
 }

@@ -269,6 +269,7 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
                 self.frames.truncate(depth);
                 return Ok(Progress::At(target));
             }
+            self.note_destructor();
             let Some(call) = self.identify(target) else {
                 self.put_tail_callee_on_trial();
                 self.weigh_arguments(target);
@@ -277,12 +278,24 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
             if call == Call::LinkedBinary {
                 return self.call_back_with_module();
             }
-            match self.play(call)? {
+            match self.play(target, call)? {
                 Some(caller) => target = caller,
                 None => break,
             }
         }
         Ok(Progress::Stuck)
+    }
+
+    /// The only function that a constructor hands on as a first argument is the one for `atexit`.
+    fn note_destructor(&mut self) {
+        let is_constructor = self.frames.first().is_some_and(|frame| frame.standing == Standing::Committed);
+        if is_constructor
+            && let Some(function) = self.argument(0).filter(|address| *address < FIRST_MODULE)
+            && self.image.is_code(function)
+            && let Some(module) = self.trace.modules.last_mut()
+        {
+            module.destructor.get_or_insert(function);
+        }
     }
 
     /// `None` for code that must be run to know what it does.
@@ -302,9 +315,16 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
     }
 
     /// Does what the function that was just entered would do, and says where it returns to.
-    fn play(&mut self, call: Call) -> Result<Value, Failure> {
+    fn play(&mut self, function: u64, call: Call) -> Result<Value, Failure> {
         let result = match call {
-            Call::FatBinary => Some(self.open_module(0)?),
+            Call::FatBinary => {
+                let module = self.open_module(0)?;
+                let linked_runtime = self.callees.is_linked_in(function).then_some(function);
+                if let Some(opened) = self.trace.modules.last_mut() {
+                    opened.linked_runtime = linked_runtime;
+                }
+                Some(module)
+            }
             Call::Register(signature) => {
                 self.register(signature)?;
                 None

@@ -1,0 +1,127 @@
+//! Where a file's code reaches the runtime's functions: imports, the thunks in front of them, and
+//! the functions of a runtime that is linked in.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::api::Function;
+use super::references::{self, Reference, Search};
+use crate::host::{Functions, Image};
+use crate::machine::{Decoder, peek};
+
+/// How far a static runtime's code reaches from `__cudaRegisterFatBinary`, and its internal functions.
+const RUNTIME_REACH: u64 = 640 << 10;
+const INTERNAL_REACH: u64 = 4 << 10;
+/// The entries of procedure linkage tables are a multiple of this long.
+const PLT_ALIGNMENT: usize = 8;
+
+#[derive(Default)]
+pub struct EntryPoints(HashMap<u64, Function>);
+
+impl EntryPoints {
+    pub fn imported(image: &Image) -> Self {
+        Self(
+            image
+                .imports
+                .all()
+                .filter_map(|(address, name)| Some((address, Function::named(name)?)))
+                .collect(),
+        )
+    }
+
+    pub fn at(&self, address: u64) -> Option<Function> {
+        self.0.get(&address).copied()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, address: u64, function: Function) {
+        self.0.insert(address, function);
+    }
+
+    pub fn has(&self, wanted: impl Fn(Function) -> bool) -> bool {
+        self.0.values().copied().any(wanted)
+    }
+
+    /// NVIDIA's runtime is stripped with the program, but each public function still gives its own
+    /// name to profilers. A program's own code may use such a string too, so the function must also
+    /// start as the runtime's all do: with the call that `register_fat_binary` starts with.
+    pub fn add_static_runtime(
+        &mut self,
+        decoder: &mut impl Decoder,
+        image: &Image,
+        functions: &Functions,
+        register_fat_binary: u64,
+    ) {
+        let anchor = peek::behind_thunks(decoder, register_fat_binary);
+        let Some((first, _)) = image.code(anchor) else { return };
+        let within = |reach: u64| anchor.saturating_sub(reach).max(first)..anchor.saturating_add(reach);
+        for start in functions.starting_in(&within(INTERNAL_REACH)) {
+            self.0.insert(*start, Function::Internal);
+        }
+        let Some(state_getter) = peek::first_callee(decoder, image, anchor) else { return };
+        references::addresses_taken(image, &within(RUNTIME_REACH), |site, address| {
+            if image.stored(address).is_some_and(|text| text.starts_with(b"cuda"))
+                && let Some(function) = image.string(address).and_then(Function::named)
+                && let Some(Range { start, .. }) = functions.around(site)
+                && peek::first_callee(decoder, image, start) == Some(state_getter)
+            {
+                self.0.insert(start, function);
+            }
+        });
+    }
+
+    /// Says whether there are any.
+    pub fn add_plt_entries(&mut self, decoder: &mut impl Decoder, image: &Image) -> bool {
+        let mut has_entries = false;
+        for section in image.sections_named(".plt") {
+            for offset in (0..section.bytes.len() as u64).step_by(PLT_ALIGNMENT) {
+                let entry = section.address.wrapping_add(offset);
+                if let Some(function) = decoder.thunk_target(entry).and_then(|target| self.at(target)) {
+                    self.0.insert(entry, function);
+                    has_entries = true;
+                }
+            }
+        }
+        has_entries
+    }
+
+    /// Without a PLT, thunks lie among the other code, and show up as references themselves. Says
+    /// whether any was new. A tail call is no different from a thunk, and does no harm as one.
+    pub fn add_thunks_among(&mut self, decoder: &mut impl Decoder, references: &[Reference]) -> bool {
+        /// From a direct and an indirect jump's last byte to its first.
+        const BACK_TO_START: [u64; 2] = [4, 5];
+        let before = self.0.len();
+        for reference in references {
+            for start in BACK_TO_START.map(|distance| reference.site.wrapping_sub(distance)) {
+                if decoder.thunk_target(start) == Some(reference.target)
+                    && let Some(function) = self.at(reference.target)
+                {
+                    self.0.insert(start, function);
+                }
+            }
+        }
+        self.0.len() > before
+    }
+
+    /// The references in `pieces` to the `wanted` functions.
+    pub fn references(
+        &self,
+        image: &Image,
+        pieces: &[Range<u64>],
+        search: Search,
+        wanted: impl Fn(Function) -> bool,
+    ) -> Vec<Reference> {
+        let addresses = self.0.iter().filter(|(_, function)| wanted(**function));
+        let mut targets: HashMap<u64, u64> = addresses.map(|(address, _)| (*address, *address)).collect();
+        if search != Search::Calls {
+            let slots: Vec<(u64, u64)> =
+                image.slots_holding(|address| targets.contains_key(&address)).collect();
+            targets.extend(slots);
+        }
+        references::find(image, pieces, &targets, search)
+    }
+}

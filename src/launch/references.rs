@@ -1,0 +1,194 @@
+//! Finds references to given addresses without decoding, at the speed of a search for bytes.
+//!
+//! On x86-64 a match can be a coincidence inside another instruction. Whoever uses one decodes it.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::bytes::{self, low_bits, sign_extend};
+use crate::host::{Cpu, Image};
+use crate::machine::{PAGE_SIZE, x86};
+
+/// Code is searched in pieces of this size, side by side.
+const PIECE: u64 = 64 << 10;
+/// With more code than this, only the pieces within `NEAR` of a landmark are searched.
+const LITTLE_CODE: u64 = 4 << 20;
+const NEAR: u64 = 256 << 10;
+
+/// `call [rip + distance]` and `jmp [rip + distance]` are this opcode and one of the next two.
+const THROUGH_MEMORY: u8 = 0xff;
+const CALL_BY_SLOT: u8 = 0x15;
+const JUMP_BY_SLOT: u8 = 0x25;
+const LEA: u8 = 0x8d;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    /// The instruction's last byte, which is known even where its prefixes are not.
+    pub site: u64,
+    pub target: u64,
+}
+
+/// Which instructions to look for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    Calls,
+    /// Also calls through a slot of the GOT or the import table.
+    CallsAndSlots,
+    /// On x86-64, anything that ends in a distance. This is slow.
+    Anything,
+}
+
+pub fn size(ranges: &[Range<u64>]) -> u64 {
+    ranges.iter().fold(0, |sum, range| sum.saturating_add(range.end.saturating_sub(range.start)))
+}
+
+pub fn is_little(code: &[Range<u64>]) -> bool {
+    size(code) <= LITTLE_CODE
+}
+
+pub fn pieces(code: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
+    code.iter().flat_map(|range| {
+        range.clone().step_by(PIECE as usize).map(|start| start..range.end.min(start.saturating_add(PIECE)))
+    })
+}
+
+/// Linkers keep a source's code together, so its launches lie near its stubs, the `landmarks`.
+pub fn pieces_near(code: &[Range<u64>], mut landmarks: Vec<u64>) -> Vec<Range<u64>> {
+    if is_little(code) {
+        return pieces(code).collect();
+    }
+    landmarks.sort_unstable();
+    let is_near = |piece: &Range<u64>| {
+        let first = landmarks.partition_point(|landmark| landmark.saturating_add(NEAR) < piece.start);
+        landmarks.get(first).is_some_and(|landmark| *landmark < piece.end.saturating_add(NEAR))
+    };
+    pieces(code).filter(is_near).collect()
+}
+
+/// `targets` maps each address that is looked for to the one that it stands for. The result is sorted.
+pub fn find(
+    image: &Image,
+    pieces: &[Range<u64>],
+    targets: &HashMap<u64, u64>,
+    search: Search,
+) -> Vec<Reference> {
+    let in_piece = |piece: &Range<u64>| {
+        let mut found = Vec::new();
+        let check = |site: u64, address: u64| {
+            found.extend(targets.get(&address).map(|target| Reference { site, target: *target }));
+        };
+        match (image.cpu, Piece::of(image, piece)) {
+            (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, check),
+            (Some(Cpu::Aarch64), Some(piece)) => piece.aarch64_calls(check),
+            _ => {}
+        }
+        found
+    };
+    let mut found: Vec<Reference> = pieces.par_iter().with_min_len(8).flat_map_iter(in_piece).collect();
+    found.sort_unstable();
+    found
+}
+
+/// Calls `found` with the site and the result of what may be a computation of a constant address.
+pub fn addresses_taken(image: &Image, range: &Range<u64>, found: impl FnMut(u64, u64)) {
+    match (image.cpu, Piece::of(image, range)) {
+        (Some(Cpu::X86_64), Some(piece)) => piece.x86_addresses(found),
+        (Some(Cpu::Aarch64), Some(piece)) => piece.aarch64_addresses(found),
+        _ => {}
+    }
+}
+
+struct Piece<'c> {
+    address: u64,
+    own: &'c [u8],
+    /// Also what follows it, since its last instruction may end there.
+    onward: &'c [u8],
+}
+
+impl<'c> Piece<'c> {
+    fn of(image: &'c Image, range: &Range<u64>) -> Option<Self> {
+        let (start, code) = image.code(range.start)?;
+        let onward = bytes::tail(code, range.start - start)?;
+        let own = bytes::slice(onward, 0, range.end.saturating_sub(range.start)).unwrap_or(onward);
+        Some(Self { address: range.start, own, onward })
+    }
+
+    /// For the 32-bit distance at `offset`, which counts from its own end.
+    fn follow_distance(&self, offset: usize, found: &mut impl FnMut(u64, u64)) {
+        if let Some(distance) = bytes::u32_at(self.onward, offset as u64) {
+            let end = self.address.wrapping_add(offset as u64 + 4);
+            found(end.wrapping_sub(1), end.wrapping_add(sign_extend(distance.into(), 32)));
+        }
+    }
+
+    fn x86_references(&self, search: Search, mut found: impl FnMut(u64, u64)) {
+        if search == Search::Anything {
+            return (0..self.own.len()).for_each(|offset| self.follow_distance(offset, &mut found));
+        }
+        for opcode in memchr::memchr2_iter(x86::CALL, x86::JUMP, self.own) {
+            self.follow_distance(opcode + 1, &mut found);
+        }
+        if search == Search::CallsAndSlots {
+            let after_opcodes =
+                self.onward.get(1..=self.own.len()).unwrap_or(&self.onward[self.onward.len().min(1)..]);
+            for opcode in memchr::memchr2_iter(CALL_BY_SLOT, JUMP_BY_SLOT, after_opcodes) {
+                if self.onward[opcode] == THROUGH_MEMORY {
+                    self.follow_distance(opcode + 2, &mut found);
+                }
+            }
+        }
+    }
+
+    fn x86_addresses(&self, mut found: impl FnMut(u64, u64)) {
+        // The byte after the opcode has the destination in bits 3 to 5, and the source in the rest.
+        let is_relative = |operands: &u8| operands & 0b11_000_111 == 0b00_000_101;
+        for opcode in memchr::memchr_iter(LEA, self.own) {
+            if self.onward.get(opcode + 1).is_some_and(is_relative) {
+                self.follow_distance(opcode + 2, &mut found);
+            }
+        }
+    }
+
+    /// Each instruction with its address.
+    fn words(&self) -> impl Iterator<Item = (u64, Word)> {
+        let addresses = (0..).map(|index: u64| self.address.wrapping_add(4 * index));
+        addresses.zip(self.own.as_chunks().0.iter().map(|word| Word(u32::from_le_bytes(*word))))
+    }
+
+    fn aarch64_calls(&self, mut found: impl FnMut(u64, u64)) {
+        const B_OR_BL: u64 = 0b00101;
+        for (address, word) in self.words().filter(|(_, word)| word.field(26, 5) == B_OR_BL) {
+            found(address.wrapping_add(3), address.wrapping_add(sign_extend(word.field(0, 26) * 4, 28)));
+        }
+    }
+
+    /// An address is an `adrp` for its page, and one or more `add`s.
+    fn aarch64_addresses(&self, mut found: impl FnMut(u64, u64)) {
+        const ADR_OR_ADRP: u64 = 0b10000;
+        const ADD_IMMEDIATE: u64 = 0b10_0100_0100;
+        let mut registers = [0_u64; 32];
+        for (address, word) in self.words() {
+            let destination = word.field(0, 5) as usize;
+            if word.field(24, 5) == ADR_OR_ADRP && word.field(31, 1) == 1 {
+                let pages = sign_extend(word.field(5, 19) << 2 | word.field(29, 2), 21);
+                registers[destination] = (address / PAGE_SIZE).wrapping_add(pages).wrapping_mul(PAGE_SIZE);
+            } else if word.field(22, 10) == ADD_IMMEDIATE {
+                registers[destination] =
+                    registers[word.field(5, 5) as usize].wrapping_add(word.field(10, 12));
+                found(address, registers[destination]);
+            }
+        }
+    }
+}
+
+/// An AArch64 instruction.
+#[derive(Clone, Copy)]
+struct Word(u32);
+
+impl Word {
+    fn field(self, lowest_bit: u32, width: u32) -> u64 {
+        u64::from(self.0 >> lowest_bit) & low_bits(width)
+    }
+}
