@@ -107,6 +107,7 @@ pub enum Request {
         handle: u64,
         sizes: Sizes,
     },
+    LaunchUnknown,
     LaunchNothing,
     Access {
         runtime: Runtime,
@@ -129,7 +130,7 @@ pub struct Arguments<'m, 'i, 'a> {
 impl Arguments<'_, '_, '_> {
     pub fn request(&self, function: Function) -> Request {
         let launch = |runtime, handle: Value, sizes| {
-            handle.map_or(Request::Other, |handle| Request::Launch { runtime, handle, sizes })
+            handle.map_or(Request::LaunchUnknown, |handle| Request::Launch { runtime, handle, sizes })
         };
         let two_dim3s = 2 * self.dim3_width();
         match function {

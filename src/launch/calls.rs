@@ -1,6 +1,6 @@
 //! Finds a file's calls to the runtime, and what each of them asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashSet;
@@ -12,7 +12,7 @@ use super::entry_points::EntryPoints;
 use super::references::{self, Reference, Search};
 use super::stubs::{Kernels, StubFinder};
 use crate::host::{Functions, Image};
-use crate::machine::{Decoder, Flow};
+use crate::machine::Decoder;
 use crate::model::Runtime;
 use crate::register::HostModule;
 
@@ -20,13 +20,15 @@ use crate::register::HostModule;
 const MOST_BYTES_IN_FULL: u64 = 128 << 10;
 /// A stub's launch follows its pop within this many bytes.
 const POP_TO_LAUNCH: u64 = 192;
+/// Where no call is found, the functions within this many bytes of a landmark are followed.
+const BESIDE: u64 = 16 << 10;
+const MOST_LANDMARKS: usize = 1024;
 const LARGEST_FORWARDER: u64 = 256;
 /// An import's thunk, a forwarder, and incremental linking's thunk for each.
 const MOST_ROUNDS: usize = 4;
 const MOST_STATIC_RUNTIMES: usize = 4;
 /// How many calls of an internal function are tried, to see whether it is the push.
 const TRIES: usize = 4;
-const STEPS_TO_TEST_A_RESULT: usize = 16;
 
 pub struct Call {
     /// Where the calling instruction lies.
@@ -42,6 +44,8 @@ pub struct CallFinder<'f, 'i, 'a, M> {
     functions: Functions<'i, 'a>,
     entry_points: EntryPoints,
     code: Vec<Range<u64>>,
+    /// Functions from the sources that have GPU code, sorted.
+    landmarks: Vec<u64>,
     /// The parts of `code` in which launches are looked for.
     searched: Vec<Range<u64>>,
 }
@@ -67,9 +71,11 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
             entry_points.add_static_runtime(&mut new_decoder(), image, &functions, anchor);
         }
         let code = image.code_ranges();
-        let landmarks = kernels.stubs().chain(modules.iter().filter_map(|module| module.destructor));
-        let searched = references::pieces_near(&code, landmarks.collect());
-        Some(Self { image, new_decoder, kernels, functions, entry_points, code, searched })
+        let mut landmarks: Vec<u64> =
+            kernels.stubs().chain(modules.iter().filter_map(|module| module.destructor)).collect();
+        landmarks.sort_unstable();
+        let searched = references::pieces_near(&code, &landmarks);
+        Some(Self { image, new_decoder, kernels, functions, entry_points, code, landmarks, searched })
     }
 
     fn evaluator(&self) -> Evaluator<'_, 'i, 'a, D> {
@@ -84,15 +90,16 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
         let mut callers: Vec<Range<u64>> =
             sites.iter().filter_map(|site| self.functions.around(*site)).collect();
         callers.dedup();
-        if references.is_empty() {
+        if sites.is_empty() {
             // The large code model calls through registers, which no search for bytes finds.
-            callers = self.all_functions();
+            callers = self.functions_beside_landmarks();
         }
         let new_tools = || (self.evaluator(), StubFinder::new(self.kernels));
         if references::size(&callers) <= MOST_BYTES_IN_FULL {
             let (mut evaluator, mut stubs) = new_tools();
-            let arrivals: Vec<Arrival> =
+            let mut arrivals: Vec<Arrival> =
                 callers.iter().flat_map(|caller| evaluator.whole_function(caller)).collect();
+            drop_launches_by_stubs(&mut arrivals, &references, &sites);
             return arrivals
                 .into_iter()
                 .map(|arrival| interpret(&mut evaluator, &mut stubs, arrival))
@@ -119,8 +126,10 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
             let is_direct = has_plt && (has_plt_entries || !self.imports_any(|_| true));
             let search = if is_direct && !references::is_little(&self.code) {
                 Search::Calls
-            } else {
+            } else if is_direct || references::size(&self.searched) > MOST_BYTES_IN_FULL {
                 Search::CallsAndSlots
+            } else {
+                Search::Anything
             };
             references = self.entry_points.references(self.image, &self.searched, search, |_| true);
             let has_new_thunks = !has_plt
@@ -167,13 +176,8 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
         let (mut evaluator, mut stubs) = (self.evaluator(), StubFinder::new(self.kernels));
         let mut leads_to_a_stub = |site: &u64| {
             let Some(caller) = self.functions.around(*site) else { return false };
-            let (mut machine, next) = (evaluator.inside(caller.start), site.wrapping_add(1));
-            let is_tested = matches!(
-                evaluator.run_straight(&mut machine, next, STEPS_TO_TEST_A_RESULT),
-                Flow::Fork { .. }
-            );
-            let machine = evaluator.inside(caller.start);
-            is_tested && stubs.kernel_after_push(&mut evaluator, machine, next).is_some()
+            let (machine, next) = (evaluator.inside(caller.start), site.wrapping_add(1));
+            evaluator.branches_soon(next) && stubs.kernel_after_push(&mut evaluator, machine, next).is_some()
         };
         let mut successes = |sites: &[u64]| {
             sites.iter().step_by(sites.len().div_ceil(TRIES)).filter(|site| leads_to_a_stub(site)).count()
@@ -184,31 +188,44 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
         }
     }
 
-    /// The sites that can tell something. A stub only launches what it has popped, and a thunk or a
-    /// forwarder what it is given.
+    /// The sites that can tell something. A stub only launches what it has popped, and a forwarder
+    /// what it is given.
     fn outside_stubs(&self, references: &[Reference]) -> Vec<u64> {
+        // Until the push is known, an internal function before a launch may be the push.
+        let knows_push = self.entry_points.has(|function| function == Function::Push);
         let mut sites = Vec::new();
         let mut last_pop = None;
         for Reference { site, target } in references.iter().copied() {
             let Some(function) = self.entry_points.at(target) else { continue };
-            let follows_pop = last_pop.is_some_and(|pop| site - pop < POP_TO_LAUNCH);
-            last_pop = function.belongs_to_stubs().then_some(site);
+            if function.belongs_to_stubs() {
+                last_pop = knows_push.then_some(site);
+                continue;
+            }
+            let pop = last_pop.take();
+            let Some(caller) = self.functions.around(site) else { continue };
+            let follows_pop = pop.is_some_and(|pop| caller.contains(&pop) && site - pop < POP_TO_LAUNCH);
             let is_stubs_launch = follows_pop && matches!(function, Function::Launch(_));
-            if last_pop.is_none() && !is_stubs_launch && !self.is_in_entry_point(site) {
+            if !is_stubs_launch && !self.is_entry_point(caller.start) {
                 sites.push(site);
             }
         }
         sites
     }
 
-    fn is_in_entry_point(&self, site: u64) -> bool {
-        let function = self.functions.around(site).and_then(|caller| self.entry_points.at(caller.start));
-        function.is_some_and(|function| function.arguments_read().is_some())
+    fn is_entry_point(&self, function: u64) -> bool {
+        self.entry_points.at(function).is_some_and(|function| function.arguments_read().is_some())
     }
 
-    fn all_functions(&self) -> Vec<Range<u64>> {
-        let starts = self.searched.iter().flat_map(|piece| self.functions.starting_in(piece));
-        starts.filter_map(|start| self.functions.around(*start)).collect()
+    /// Empty if there are too many to follow.
+    fn functions_beside_landmarks(&self) -> Vec<Range<u64>> {
+        let mut starts = BTreeSet::new();
+        for landmark in self.landmarks.iter().take(MOST_LANDMARKS) {
+            let beside = landmark.saturating_sub(BESIDE)..landmark.saturating_add(BESIDE);
+            starts.extend(self.functions.starting_in(&beside));
+        }
+        let functions: Vec<Range<u64>> =
+            starts.into_iter().filter_map(|start| self.functions.around(start)).collect();
+        if references::size(&functions) <= MOST_BYTES_IN_FULL { functions } else { Vec::new() }
     }
 
     pub fn can_opt_in(&self) -> bool {
@@ -226,17 +243,25 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
             return self.entry_points.has(Function::can_opt_in) && !self.imports_any(Function::can_opt_in);
         }
         let ends: HashSet<u64> = calls.iter().map(|call| call.site.end).collect();
-        references
-            .iter()
-            .all(|one| ends.contains(&one.site.wrapping_add(1)) || self.is_in_entry_point(one.site))
+        let is_forwarded =
+            |site| self.functions.around(site).is_some_and(|caller| self.is_entry_point(caller.start));
+        references.iter().all(|one| ends.contains(&one.site.wrapping_add(1)) || is_forwarded(one.site))
     }
+}
+
+/// A function may have stubs inlined into it, whose calls were passed over when `sites` was made.
+fn drop_launches_by_stubs(arrivals: &mut Vec<Arrival>, references: &[Reference], sites: &[u64]) {
+    arrivals.retain(|arrival| {
+        let site = arrival.site.end.wrapping_sub(1);
+        let was_found = references.binary_search_by_key(&site, |reference| reference.site).is_ok();
+        !was_found || sites.binary_search(&site).is_ok()
+    });
 }
 
 fn interpret<D: Decoder>(evaluator: &mut Evaluator<D>, stubs: &mut StubFinder, arrival: Arrival) -> Call {
     let Arrival { site, function, machine } = arrival;
     let mut request = Arguments { machine: &machine, convention: evaluator.convention() }.request(function);
     if let Request::Configure(sizes) = request
-        && sizes.can_pass_a_limit()
         && let Some(handle) = stubs.kernel_after_push(evaluator, machine, site.end)
     {
         request = Request::LaunchByStub { handle, sizes };

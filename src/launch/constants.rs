@@ -285,6 +285,13 @@ impl<'i, 'a, D: Decoder> Evaluator<'_, 'i, 'a, D> {
         matches!(last, Flow::Return(Some(caller)) if caller == returns_to)
     }
 
+    /// Whether the code at `address` branches before it calls or returns, as it does after a push.
+    pub fn branches_soon(&mut self, address: u64) -> bool {
+        const STEPS_TO_TEST_A_RESULT: usize = 16;
+        let last = self.run_straight(&mut Machine::at_any_time(self.image), address, STEPS_TO_TEST_A_RESULT);
+        matches!(last, Flow::Fork { .. })
+    }
+
     /// Runs up to the first call, return or undecided branch, or a jump to the runtime.
     pub fn run_straight(&mut self, machine: &mut Machine, mut address: u64, steps: usize) -> Flow {
         for _ in 0..steps {

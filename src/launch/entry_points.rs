@@ -92,8 +92,8 @@ impl EntryPoints {
     /// Without a PLT, thunks lie among the other code, and show up as references themselves. Says
     /// whether any was new. A tail call is no different from a thunk, and does no harm as one.
     pub fn add_thunks_among(&mut self, decoder: &mut impl Decoder, references: &[Reference]) -> bool {
-        /// From a direct and an indirect jump's last byte to its first.
-        const BACK_TO_START: [u64; 2] = [4, 5];
+        /// From a reference's last byte to the first of x86-64's two jumps, and of AArch64's `adrp`.
+        const BACK_TO_START: [u64; 3] = [4, 5, 7];
         let before = self.0.len();
         for reference in references {
             for start in BACK_TO_START.map(|distance| reference.site.wrapping_sub(distance)) {

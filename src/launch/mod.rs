@@ -65,23 +65,21 @@ fn find_with<'a, D: Decoder>(
             Request::Launch { runtime, handle, .. } if !kernels.contains(handle) => {
                 launches.unregistered.push(stranger(runtime, Kind::Kernel, handle));
             }
+            // Stubs make such calls too, with the sizes that they have popped.
+            Request::Launch { sizes, .. } if !sizes.can_pass_a_limit() => {}
             Request::Launch { handle, sizes, .. } | Request::LaunchByStub { handle, sizes } => {
                 let Sizes { threads, shared_memory } = sizes;
-                launches.constant.extend(sizes.can_pass_a_limit().then_some(Launch {
-                    place,
-                    handle,
-                    threads,
-                    shared_memory,
-                }));
+                launches.registered.push(Launch { place, handle, threads, shared_memory });
             }
             Request::Access { runtime, handle } => {
                 launches.unregistered.push(stranger(runtime, Kind::Variable, handle));
             }
-            Request::Configure(_) | Request::OptIn { .. } | Request::Other => {}
+            Request::Configure(_) | Request::LaunchUnknown => launches.has_unknown_kernels = true,
+            Request::OptIn { .. } | Request::Other => {}
         }
     }
     keep_unregistered(image, modules, &mut new_decoder(), &mut launches.unregistered);
-    launches.opted_in = opted_in(image, &finder, &calls, &launches.constant);
+    launches.opted_in = opted_in(image, &finder, &calls, &launches.registered);
     Some(launches)
 }
 

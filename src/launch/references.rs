@@ -54,12 +54,11 @@ pub fn pieces(code: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
-/// Linkers keep a source's code together, so its launches lie near its stubs, the `landmarks`.
-pub fn pieces_near(code: &[Range<u64>], mut landmarks: Vec<u64>) -> Vec<Range<u64>> {
+/// Linkers keep a source's code together, so its launches lie near its stubs, the sorted `landmarks`.
+pub fn pieces_near(code: &[Range<u64>], landmarks: &[u64]) -> Vec<Range<u64>> {
     if is_little(code) {
         return pieces(code).collect();
     }
-    landmarks.sort_unstable();
     let is_near = |piece: &Range<u64>| {
         let first = landmarks.partition_point(|landmark| landmark.saturating_add(NEAR) < piece.start);
         landmarks.get(first).is_some_and(|landmark| *landmark < piece.end.saturating_add(NEAR))
@@ -81,7 +80,7 @@ pub fn find(
         };
         match (image.cpu, Piece::of(image, piece)) {
             (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, check),
-            (Some(Cpu::Aarch64), Some(piece)) => piece.aarch64_calls(check),
+            (Some(Cpu::Aarch64), Some(piece)) => piece.aarch64_references(search, check),
             _ => {}
         }
         found
@@ -157,17 +156,21 @@ impl<'c> Piece<'c> {
         addresses.zip(self.own.as_chunks().0.iter().map(|word| Word(u32::from_le_bytes(*word))))
     }
 
-    fn aarch64_calls(&self, mut found: impl FnMut(u64, u64)) {
+    fn aarch64_references(&self, search: Search, mut found: impl FnMut(u64, u64)) {
         const B_OR_BL: u64 = 0b00101;
         for (address, word) in self.words().filter(|(_, word)| word.field(26, 5) == B_OR_BL) {
             found(address.wrapping_add(3), address.wrapping_add(sign_extend(word.field(0, 26) * 4, 28)));
         }
+        if search != Search::Calls {
+            self.aarch64_addresses(found);
+        }
     }
 
-    /// An address is an `adrp` for its page, and one or more `add`s.
+    /// An address is an `adrp` for its page, and then `add`s or a load for the rest.
     fn aarch64_addresses(&self, mut found: impl FnMut(u64, u64)) {
         const ADR_OR_ADRP: u64 = 0b10000;
         const ADD_IMMEDIATE: u64 = 0b10_0100_0100;
+        const LOAD_POINTER: u64 = 0b11_1110_0101;
         let mut registers = [0_u64; 32];
         for (address, word) in self.words() {
             let destination = word.field(0, 5) as usize;
@@ -177,7 +180,10 @@ impl<'c> Piece<'c> {
             } else if word.field(22, 10) == ADD_IMMEDIATE {
                 registers[destination] =
                     registers[word.field(5, 5) as usize].wrapping_add(word.field(10, 12));
-                found(address, registers[destination]);
+                found(address.wrapping_add(3), registers[destination]);
+            } else if word.field(22, 10) == LOAD_POINTER {
+                let slot = registers[word.field(5, 5) as usize].wrapping_add(8 * word.field(10, 12));
+                found(address.wrapping_add(3), slot);
             }
         }
     }

@@ -125,8 +125,13 @@ impl<'k> StubFinder<'k> {
                     Some(handle) => return Some(*handle),
                     None => target,
                 },
-                Flow::Call { target: Some(target), returns_to } => {
-                    let encounter = self.encounter(evaluator, &machine, target, depth);
+                Flow::Call { target, returns_to } => {
+                    let encounter = match target {
+                        Some(target) => self.encounter(evaluator, &machine, target, depth),
+                        // It may be a push. If its result is not tested it is not, and may copy a lambda.
+                        None if evaluator.branches_soon(returns_to) => Encounter::End,
+                        None => Encounter::Unrelated,
+                    };
                     machine.skip_function(convention);
                     machine.memory.clear_stack();
                     match encounter {
@@ -138,7 +143,7 @@ impl<'k> StubFinder<'k> {
                         Encounter::Unrelated => returns_to,
                     }
                 }
-                Flow::Call { target: None, .. } | Flow::Jump(None) | Flow::Return(_) | Flow::Stuck => {
+                Flow::Jump(None) | Flow::Return(_) | Flow::Stuck => {
                     return None;
                 }
             };

@@ -223,10 +223,19 @@ impl Cpu<'_, '_, '_> {
                 (Access::Store, Operand::SIMDRegister(_, number)) => {
                     self.machine.store_vector(address, size, self.machine.vectors.get(number.into()));
                 }
-                (Access::Load, general) => self.write(general, self.machine.memory.load(address, size)),
+                (Access::Load, general) => self.load(general, address, size),
                 (Access::Store, general) => self.machine.memory.store(address, size, self.read(general)),
             }
             address = address.map(|address| address.wrapping_add(size as u64));
+        }
+    }
+
+    fn load(&mut self, register: Operand, address: Value, size: usize) {
+        match (register, self.machine.memory.load(address, size)) {
+            (Operand::Register(SizeCode::X, number @ ..LAST), None) if size == 8 => {
+                self.machine.registers.set_low_half(number.into(), self.machine.memory.load(address, 4));
+            }
+            (_, value) => self.write(register, value),
         }
     }
 

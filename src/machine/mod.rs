@@ -103,7 +103,10 @@ impl RegisterSet {
 #[derive(Clone, Copy, Default)]
 pub struct Registers {
     values: [u64; 32],
+    /// A bit for each register, as for the next.
     known: u64,
+    /// Only the low 32 bits are known, as when a structure is loaded together with its padding.
+    half_known: u64,
 }
 
 impl Registers {
@@ -115,20 +118,35 @@ impl Registers {
         let bit = 1 << (number % 32);
         self.values[number % 32] = value.unwrap_or(0);
         self.known = if value.is_some() { self.known | bit } else { self.known & !bit };
+        self.half_known &= !bit;
+    }
+
+    fn get_low_half(&self, number: usize) -> Value {
+        let is_known = (self.known | self.half_known) >> (number % 32) & 1 != 0;
+        is_known.then(|| self.values[number % 32] & low_bits(32))
+    }
+
+    fn set_low_half(&mut self, number: usize, value: Value) {
+        self.set(number, None);
+        if let Some(value) = value {
+            self.values[number % 32] = value;
+            self.half_known |= 1 << (number % 32);
+        }
     }
 
     pub fn keep_only(&mut self, registers: RegisterSet) {
         self.known &= registers.0;
+        self.half_known &= registers.0;
     }
 
     /// Keeps what `other` agrees with, and says whether that changed anything.
     fn join(&mut self, other: &Self) -> bool {
-        let before = self.known;
+        let before = (self.known, std::mem::take(&mut self.half_known));
         for (number, (own, theirs)) in self.values.iter().zip(&other.values).enumerate() {
             self.known &= !(u64::from(own != theirs) << number);
         }
         self.known &= other.known;
-        self.known != before
+        (self.known, self.half_known) != before
     }
 }
 
@@ -221,10 +239,11 @@ impl<'i, 'a> Machine<'i, 'a> {
         Some(self.flags?.satisfy(condition) != negated)
     }
 
-    /// An argument, as a function that was just entered sees it.
+    /// An argument, as a function that was just entered sees it. `size` is 4 or 8.
     pub fn argument(&self, convention: &Convention, index: usize, size: usize) -> Value {
         match convention.arguments.get(index) {
-            Some(register) => Some(self.registers.get(*register)? & low_bits(8 * size as u32)),
+            Some(register) if size == 4 => self.registers.get_low_half(*register),
+            Some(register) => self.registers.get(*register),
             None => self.memory.load(self.stack_argument(convention, index), size),
         }
     }

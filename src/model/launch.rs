@@ -16,8 +16,10 @@ pub struct Launches<'a> {
     pub template_launchers: Vec<&'a [u8]>,
     /// The places where host code launches a null kernel.
     pub null: Vec<Place<'a>>,
-    /// The launches of registered kernels whose block size or shared memory is a constant.
-    pub constant: Vec<Launch<'a>>,
+    /// The launches of registered kernels, as far as they were found.
+    pub registered: Vec<Launch<'a>>,
+    /// Some launches take their kernel from a pointer, or could not be followed to it.
+    pub has_unknown_kernels: bool,
     pub unregistered: Vec<UnregisteredHandle<'a>>,
     pub opted_in: OptedIn,
 }

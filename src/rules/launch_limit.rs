@@ -1,4 +1,9 @@
 //! `launch-limit`.
+//!
+//! Libraries such as CUB give one kernel other launch bounds on each target, launch it from several
+//! places with the block that fits each, and choose the place at run time. So a launch is not held
+//! against a target on which another launch of the same kernel fits, unless it fits on none. For a
+//! template, that other launch may be one whose kernel is not known.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +15,9 @@ use super::view::{Set, View};
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gpu::{Platform, Target, Vendor};
 use crate::model::{
-    Binary, CodeObject, DEFAULT_SHARED_MEMORY, Kernel, Launch, OptedIn, Registration, Runtime,
+    Binary, DEFAULT_SHARED_MEMORY, Kernel, Launch, Launches, Module, OptedIn, Registration, Runtime,
 };
-use crate::text;
+use crate::{name, text};
 
 /// No GPU of either vendor takes a larger block.
 const LARGEST_BLOCK: u64 = 1024;
@@ -147,8 +152,11 @@ impl Excess {
         (asked + declared > limit).then_some(Self::SharedMemory { asked, declared, limit })
     }
 
-    fn is_of_registers(self) -> bool {
-        matches!(self, Self::Threads { limit: BlockLimit { bound: Bound::Registers, .. }, .. })
+    fn bound(self) -> Option<Bound> {
+        match self {
+            Self::Threads { limit, .. } => Some(limit.bound),
+            Self::SharedMemory { .. } => None,
+        }
     }
 
     fn describe(self) -> String {
@@ -178,7 +186,7 @@ impl Excess {
             return (&SHARED_MEMORY, fix.into());
         };
         let smaller = format!("launch at most {} threads in a block", limit.threads);
-        let wording = if self.is_of_registers() { &REGISTERS } else { &BOUNDS };
+        let wording = if limit.bound == Bound::Registers { &REGISTERS } else { &BOUNDS };
         if asked > LARGEST_BLOCK {
             return (wording, smaller);
         }
@@ -186,7 +194,7 @@ impl Excess {
     }
 }
 
-/// A kernel that is launched with constants, and its code for each target that has it.
+/// A kernel that the host launches, and its code for each target that has it.
 struct Launched<'m, 'a> {
     registration: &'m Registration<'a>,
     launches: Vec<&'m Launch<'a>>,
@@ -194,26 +202,26 @@ struct Launched<'m, 'a> {
     code: Vec<(usize, &'m Kernel)>,
 }
 
+/// A launch that passes a limit somewhere.
+struct Failure<'m, 'a> {
+    launch: &'m Launch<'a>,
+    /// By the position of the code object.
+    excesses: BTreeMap<usize, Excess>,
+}
+
 pub fn check(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>) {
-    if binary.launches.constant.is_empty() {
+    if binary.launches.registered.is_empty() {
         return;
     }
     let in_module = |(index, mut launched): (usize, Vec<Launched>)| {
         let module = &binary.modules[index];
-        let mut found = Vec::new();
-        let mut view = None;
-        add_code(binary, index, &mut launched);
+        add_code(module, &mut launched);
+        let (mut found, mut view) = (Vec::new(), None);
         for kernel in &launched {
-            for launch in &kernel.launches {
-                let excess = |(position, code): &(usize, &Kernel)| {
-                    let target = &module.device.objects[*position].target;
-                    Some((*position, Excess::of(launch, code, target, &binary.launches.opted_in)?))
-                };
-                let excesses: Vec<(usize, Excess)> = kernel.code.iter().filter_map(excess).collect();
-                if !excesses.is_empty() {
-                    let view = view.get_or_insert_with(|| View::new(index, module, platform));
-                    found.extend(observe(view, platform, kernel, launch, excesses));
-                }
+            let failures = failures(module, kernel, &binary.launches.opted_in);
+            if !failures.is_empty() {
+                let view = view.get_or_insert_with(|| View::new(index, module, platform));
+                judge(view, platform, &binary.launches, kernel, &failures, &mut found);
             }
         }
         found
@@ -224,7 +232,7 @@ pub fn check(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>)
 /// A handle belongs to the first module that registers it.
 fn launched_by_module<'m, 'a>(binary: &'m Binary<'a>) -> Vec<Vec<Launched<'m, 'a>>> {
     let mut by_handle: HashMap<u64, Vec<&Launch>> = HashMap::default();
-    for launch in &binary.launches.constant {
+    for launch in &binary.launches.registered {
         by_handle.entry(launch.handle).or_default().push(launch);
     }
     let mut launched = |registration: &'m Registration<'a>| {
@@ -237,11 +245,11 @@ fn launched_by_module<'m, 'a>(binary: &'m Binary<'a>) -> Vec<Vec<Launched<'m, 'a
         .collect()
 }
 
-fn add_code<'m>(binary: &'m Binary, module: usize, launched: &mut [Launched<'m, '_>]) {
+fn add_code<'m>(module: &'m Module, launched: &mut [Launched<'m, '_>]) {
     if launched.is_empty() {
         return;
     }
-    let device = &binary.modules[module].device;
+    let device = &module.device;
     let mut by_name = vec![None; device.names.count()];
     for (index, kernel) in launched.iter().enumerate() {
         if let Some(name) = device.names.find(kernel.registration.name) {
@@ -257,40 +265,77 @@ fn add_code<'m>(binary: &'m Binary, module: usize, launched: &mut [Launched<'m, 
     }
 }
 
-fn observe(
+fn failures<'m, 'a>(module: &Module, kernel: &Launched<'m, 'a>, opted_in: &OptedIn) -> Vec<Failure<'m, 'a>> {
+    let failure = |launch: &&'m Launch<'a>| {
+        let excess = |(position, code): &(usize, &Kernel)| {
+            Some((*position, Excess::of(launch, code, &module.device.objects[*position].target, opted_in)?))
+        };
+        let excesses: BTreeMap<usize, Excess> = kernel.code.iter().filter_map(excess).collect();
+        (!excesses.is_empty()).then_some(Failure { launch, excesses })
+    };
+    kernel.launches.iter().filter_map(failure).collect()
+}
+
+fn judge(
     view: &View,
     platform: &Platform,
+    launches: &Launches,
     kernel: &Launched,
-    launch: &Launch,
-    mut excesses: Vec<(usize, Excess)>,
-) -> Option<Observation> {
-    let objects = &view.module.device.objects;
-    let is_everywhere = fails_everywhere(objects, kernel, &excesses);
-    excesses.retain(|(position, _)| view.judged.contains(*position));
-    let (position, _) = *excesses.first()?;
-    let vendor = objects[position].target.vendor();
-    let is_asked_about = platform.gpus.iter().any(|gpu| gpu.vendor() == vendor);
-    let mut alike: BTreeMap<Excess, Set> = BTreeMap::new();
-    excesses.iter().for_each(|(position, excess)| alike.entry(*excess).or_default().insert(*position));
-    let (least, where_least) = alike.first_key_value()?;
-    let detail = format!(
-        "the launch at {} {} on {}",
-        launch.place,
-        least.describe(),
-        text::listed(&view.targets(where_least), 4)
-    );
-    let affected = excesses.iter().map(|(position, _)| *position).collect();
-    let symbol = Symbol { detail: Some(detail), ..view.symbol(kernel.registration, &affected) };
-    let (wording, fix) = least.wording_and_fix(vendor);
-    let severity = if is_everywhere || is_asked_about { Severity::Error } else { Severity::Warning };
-    Some(view.observe(wording, symbol).with_severity(severity).advise(Topic::Fix, fix))
+    failures: &[Failure],
+    found: &mut Vec<Observation>,
+) {
+    let mut failing: BTreeMap<usize, usize> = BTreeMap::new();
+    for position in failures.iter().flat_map(|failure| failure.excesses.keys()) {
+        *failing.entry(*position).or_default() += 1;
+    }
+    let has_alternative = |position: &usize| failing[position] < kernel.launches.len();
+    let is_template = name::is_template(&text::lossy(kernel.registration.name));
+    let may_have_alternative = |excess: &Excess| {
+        is_template && launches.has_unknown_kernels && excess.bound() == Some(Bound::LaunchBounds)
+    };
+    let is_asked_about = platform.gpus.iter().any(|gpu| view.module.is_for(gpu.vendor()));
+    for failure in failures {
+        let is_everywhere = fails_everywhere(view.module, kernel, failure);
+        let mut excesses = failure.excesses.clone();
+        excesses.retain(|position, _| view.judged.contains(*position));
+        if !is_everywhere {
+            excesses.retain(|position, excess| !has_alternative(position) && !may_have_alternative(excess));
+        }
+        // A template's tunings may include one for a GPU that it was not built for.
+        let may_be_dead = is_template && excesses.keys().all(has_alternative);
+        let is_certain = (is_everywhere || is_asked_about) && !may_be_dead;
+        let severity = if is_certain { Severity::Error } else { Severity::Warning };
+        found.extend(observe(view, kernel, failure.launch, &excesses).map(|one| one.with_severity(severity)));
+    }
 }
 
 /// PTX has no register count, so it is no evidence against what all of the machine code shows.
-fn fails_everywhere(objects: &[CodeObject], kernel: &Launched, excesses: &[(usize, Excess)]) -> bool {
-    let is_of_registers = excesses.iter().any(|(_, excess)| excess.is_of_registers());
-    kernel.code.iter().all(|(position, _)| {
-        excesses.iter().any(|(failing, _)| failing == position)
-            || (is_of_registers && objects[*position].target.compiles_at_load())
-    })
+fn fails_everywhere(module: &Module, kernel: &Launched, Failure { excesses, .. }: &Failure) -> bool {
+    let objects = &module.device.objects;
+    let is_of_registers = excesses.values().any(|excess| excess.bound() == Some(Bound::Registers));
+    let fails_on = |position: &usize| {
+        excesses.contains_key(position) || (is_of_registers && objects[*position].target.compiles_at_load())
+    };
+    objects.iter().all(|object| !object.skipped) && kernel.code.iter().all(|(position, _)| fails_on(position))
+}
+
+/// The detail gives the tightest limit, and the targets that have it.
+fn observe(
+    view: &View,
+    kernel: &Launched,
+    launch: &Launch,
+    excesses: &BTreeMap<usize, Excess>,
+) -> Option<Observation> {
+    let (position, shown) = excesses.iter().min_by_key(|(_, excess)| **excess)?;
+    let alike: Set =
+        excesses.iter().filter(|(_, excess)| *excess == shown).map(|(position, _)| *position).collect();
+    let detail = format!(
+        "the launch at {} {} on {}",
+        launch.place,
+        shown.describe(),
+        text::listed(&view.targets(&alike), 4)
+    );
+    let symbol = view.symbol(kernel.registration, &excesses.keys().copied().collect());
+    let (wording, fix) = shown.wording_and_fix(view.module.device.objects[*position].target.vendor());
+    Some(view.observe(wording, Symbol { detail: Some(detail), ..symbol }).advise(Topic::Fix, fix))
 }
