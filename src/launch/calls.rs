@@ -123,13 +123,13 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
         let mut references = Vec::new();
         for _ in 0..MOST_ROUNDS {
             let has_plt_entries = self.entry_points.add_plt_entries(&mut decoder, self.image);
-            let is_direct = has_plt && (has_plt_entries || !self.imports_any(|_| true));
-            let search = if is_direct && !references::is_little(&self.code) {
-                Search::Calls
-            } else if is_direct || references::size(&self.searched) > MOST_BYTES_IN_FULL {
-                Search::CallsAndSlots
-            } else {
+            let is_all_direct = has_plt && (has_plt_entries || !self.imports_any(|_| true));
+            let search = if references::size(&self.searched) <= MOST_BYTES_IN_FULL {
                 Search::Anything
+            } else if is_all_direct && !references::is_little(&self.code) {
+                Search::Calls
+            } else {
+                Search::CallsAndSlots
             };
             references = self.entry_points.references(self.image, &self.searched, search, |_| true);
             let has_new_thunks = !has_plt

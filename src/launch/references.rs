@@ -22,6 +22,13 @@ const THROUGH_MEMORY: u8 = 0xff;
 const CALL_BY_SLOT: u8 = 0x15;
 const JUMP_BY_SLOT: u8 = 0x25;
 const LEA: u8 = 0x8d;
+/// The second bytes of the conditional jumps' opcodes.
+const BRANCHES: Range<u8> = 0x80..0x90;
+
+/// Whether the byte after an opcode says `[rip + distance]`. Bits 3 to 5 are the other operand.
+fn is_relative(operands: u8) -> bool {
+    operands & 0b1100_0111 == 0b0000_0101
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Reference {
@@ -36,7 +43,7 @@ pub enum Search {
     Calls,
     /// Also calls through a slot of the GOT or the import table.
     CallsAndSlots,
-    /// On x86-64, anything that ends in a distance. This is slow.
+    /// On x86-64 also conditional jumps, and loads of a slot or an address. This is slow.
     Anything,
 }
 
@@ -124,7 +131,13 @@ impl<'c> Piece<'c> {
 
     fn x86_references(&self, search: Search, mut found: impl FnMut(u64, u64)) {
         if search == Search::Anything {
-            return (0..self.own.len()).for_each(|offset| self.follow_distance(offset, &mut found));
+            let leads = |byte: u8| {
+                matches!(byte, x86::CALL | x86::JUMP) || BRANCHES.contains(&byte) || is_relative(byte)
+            };
+            for (offset, _) in self.own.iter().enumerate().filter(|(_, byte)| leads(**byte)) {
+                self.follow_distance(offset + 1, &mut found);
+            }
+            return;
         }
         for opcode in memchr::memchr2_iter(x86::CALL, x86::JUMP, self.own) {
             self.follow_distance(opcode + 1, &mut found);
@@ -141,10 +154,8 @@ impl<'c> Piece<'c> {
     }
 
     fn x86_addresses(&self, mut found: impl FnMut(u64, u64)) {
-        // The byte after the opcode has the destination in bits 3 to 5, and the source in the rest.
-        let is_relative = |operands: &u8| operands & 0b11_000_111 == 0b00_000_101;
         for opcode in memchr::memchr_iter(LEA, self.own) {
-            if self.onward.get(opcode + 1).is_some_and(is_relative) {
+            if self.onward.get(opcode + 1).copied().is_some_and(is_relative) {
                 self.follow_distance(opcode + 2, &mut found);
             }
         }
