@@ -6,6 +6,7 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
+use super::body::amd::{Addresses, Bodies};
 use super::elf::{DeviceElf, abi_version, flags, os_abi};
 use super::{Reader, forget_padded_sizes, generated, metadata};
 use crate::gap::{Gap, GapKind};
@@ -13,8 +14,6 @@ use crate::gpu::{FEATURES, Processor, Target};
 use crate::model::{Body, CodeFormat, CodeObject, Flaw, Form, NameId, Variable};
 use crate::text::lossy;
 
-/// An `s_endpgm`, with at most the padding and preamble that some GPUs need.
-const EMPTY_BODY: u32 = 16;
 const DESCRIPTOR_SUFFIX: &[u8] = b".kd";
 
 const OS_ABI_HSA: u8 = 64;
@@ -56,6 +55,7 @@ pub fn target(data: &[u8]) -> Option<Target> {
 #[derive(Default, Clone, Copy)]
 struct Defined {
     code_size: Option<u32>,
+    addresses: Addresses,
     descriptor: bool,
     local_descriptor: bool,
     variable: bool,
@@ -159,6 +159,7 @@ fn read_symbols(reader: &mut Reader, file: &DeviceElf, object: &mut CodeObject) 
         let entry = &mut defined[id as usize];
         let seen_before = match (is_function, kernel, local) {
             (true, ..) => {
+                entry.addresses.code = symbol.st_value(LE);
                 entry.code_size = Some(symbol.st_size(LE).try_into().unwrap_or(u32::MAX));
                 false
             }
@@ -166,7 +167,10 @@ fn read_symbols(reader: &mut Reader, file: &DeviceElf, object: &mut CodeObject) 
                 entry.local_descriptor = true;
                 false
             }
-            (_, Some(_), false) => std::mem::replace(&mut entry.descriptor, true),
+            (_, Some(_), false) => {
+                entry.addresses.descriptor = symbol.st_value(LE);
+                std::mem::replace(&mut entry.descriptor, true)
+            }
             (_, None, _) => {
                 let (size, generated) = (Some(symbol.st_size(LE)), generated::by_clang(name));
                 object.variables.push(Variable { name: id, size, generated, local });
@@ -189,6 +193,7 @@ fn read_kernels(
 ) -> Result<()> {
     let mut unresolved: Vec<&[u8]> = Vec::new();
     let mut has_metadata = false;
+    let mut bodies = Bodies::new(file, object.target.processor());
     let lookup = |id: Option<NameId>| id.and_then(|id| defined.get(id as usize)).copied().unwrap_or_default();
     for section in file.sections.iter() {
         let Some(notes) = section.notes(LE, file.data).context("the code object's notes are corrupt")? else {
@@ -210,9 +215,12 @@ fn read_kernels(
                 unresolved.extend((!descriptor.descriptor).then_some(symbol));
                 kernel.local = descriptor.local_descriptor && !descriptor.descriptor;
                 kernel.code_size = descriptor.code_size.unwrap_or(0);
-                if descriptor.code_size.is_some_and(|size| size <= EMPTY_BODY) {
-                    kernel.body = Body::Returns;
-                }
+                kernel.body = match (&mut bodies, kernel.layout) {
+                    (Some(bodies), Some(layout)) if kernel.code_size > 0 => {
+                        bodies.of(&kernel, code.layouts.get(layout), descriptor.addresses)
+                    }
+                    _ => Body::Unknown,
+                };
                 object.kernels.push(kernel);
             })
             .context("the code object's metadata cannot be read")?;

@@ -4,6 +4,7 @@ mod amdgpu;
 mod bitcode;
 mod bitcodes;
 mod bitstream;
+mod body;
 mod cubin;
 pub mod digest;
 mod elf;
@@ -12,12 +13,15 @@ mod lines;
 mod metadata;
 mod ptx;
 mod spirv;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Result, bail};
 
 use crate::gap::{Gap, GapKind};
 use crate::gpu::{Target, Vendor};
-use crate::model::{CodeFormat, CodeObject, Defect, DeviceCode, Flaw, Form, Names, Runtime};
+use crate::inflate::{Inflater, Packed};
+use crate::model::{CodeFormat, CodeObject, Defect, DeviceCode, Extent, Flaw, Form, Names, Runtime};
 use elf::DeviceElf;
 pub use lines::kernel_lines;
 
@@ -48,6 +52,15 @@ pub fn nameless_format(target: &Target) -> Option<CodeFormat> {
     }
 }
 
+/// All that the target of an entry in a CUDA container says of its format.
+pub fn unread_format(target: &Target) -> CodeFormat {
+    if target.compiles_at_load() {
+        CodeFormat::Ptx { version: None }
+    } else {
+        CodeFormat::Cubin { toolkit: None }
+    }
+}
+
 /// AddressSanitizer puts a red zone behind each variable, and the symbol's size includes it.
 fn forget_padded_sizes(object: &mut CodeObject) {
     object.variables.iter_mut().for_each(|variable| variable.size = None);
@@ -72,7 +85,25 @@ impl<'a> Reader<'a> {
         Self { code, form, metadata: metadata::Memo::default() }
     }
 
-    pub fn read_object(&mut self, bytes: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
+    /// Inflates no more of the block than it has to, unless `wanted` is all of it.
+    pub fn read_block(
+        &mut self,
+        inflater: &Inflater,
+        block: Packed,
+        wanted: Extent,
+        object: &mut CodeObject,
+    ) -> Result<CodeFormat> {
+        let is_cubin = object.target.capability().is_some_and(|capability| !capability.ptx);
+        if is_cubin
+            && wanted < Extent::Whole
+            && let Some(format) = inflater.in_steps(block, |stream| cubin::read_front(self, stream, object))
+        {
+            return Ok(format);
+        }
+        inflater.with(block, |bytes| self.read_object(bytes, object))?
+    }
+
+    fn read_object(&mut self, bytes: &[u8], object: &mut CodeObject) -> Result<CodeFormat> {
         let for_nvidia = object.target.capability();
         match elf::machine(bytes) {
             Some(object::elf::EM_AMDGPU) if for_nvidia.is_none() => amdgpu::read(self, bytes, object),

@@ -1,9 +1,11 @@
 //! The declarations in PTX text. Compilers start each one outside a function at the start of a
-//! line, and indent function bodies, so only lines that start with a dot are looked at.
+//! line, so only lines that start with a dot are looked at.
 
 use anyhow::{Context, Result};
 use memchr::memmem;
 
+use super::body::ptx::Functions;
+use super::body::{Place, Walker};
 use super::{Reader, generated, thread_count};
 use crate::gpu::Version;
 use crate::model::{Argument, CodeFormat, CodeObject, Kernel, Variable};
@@ -13,51 +15,74 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         memmem::find(data, b".version").context("it is listed as PTX but has no .version directive")?;
     let version =
         words(&data[directive..]).nth(1).and_then(|word| Version::parse(str::from_utf8(word).ok()?));
+    let (mut functions, mut kernel_starts) = (Functions::new(data), Vec::new());
     let mut done = 0;
     for start in memmem::find_iter(data, b"\n.").map(|at| at + 1) {
         let rest = &data[start..];
-        let starts = [".visible", ".weak", ".extern", ".common", ".entry", ".global", ".const"];
+        let starts = [".visible", ".weak", ".extern", ".common", ".entry", ".func", ".global", ".const"];
         if start < done || !starts.iter().any(|word| rest.starts_with(word.as_bytes())) {
             continue;
         }
-        let end = memchr::memchr3(b';', b'{', b'=', rest).unwrap_or(rest.len());
-        done = start + end;
-        declaration(reader, &rest[..end], &rest[end..], object);
+        let (text, after) = rest.split_at(memchr::memchr3(b';', b'{', b'=', rest).unwrap_or(rest.len()));
+        done = start + text.len();
+        let has = |directive: &[u8]| {
+            words(text).take_while(|word| word.starts_with(b".")).any(|word| word == directive)
+        };
+        if has(b".entry") {
+            if let Some(kernel) = kernel(reader, text, after) {
+                object.kernels.push(kernel);
+                functions.add(None, done);
+                kernel_starts.push(done);
+            }
+        } else if has(b".func") {
+            if after.starts_with(b"{") {
+                functions.add(function_name(text), done);
+            }
+        } else if has(b".global") || has(b".const") {
+            object.variables.extend(variable(reader, text));
+        }
+    }
+    let mut walker = Walker::new(functions, data.len());
+    for (kernel, start) in object.kernels.iter_mut().zip(kernel_starts) {
+        kernel.body = walker.body(start as Place);
     }
     Ok(CodeFormat::Ptx { version })
 }
 
-fn declaration(reader: &mut Reader, text: &[u8], after: &[u8], object: &mut CodeObject) -> Option<()> {
-    let is_extern = text.starts_with(b".extern");
-    let has = |directive: &[u8]| {
-        words(text).take_while(|word| word.starts_with(b".")).any(|word| word == directive)
-    };
-    if has(b".entry") && !is_extern {
-        let (head, parameters) = split_at(text, b'(');
-        let (list, directives) = split_at(parameters, b')');
-        let mut list = list.trim_ascii();
-        let mut arguments = Some(Vec::new());
-        while !list.is_empty() {
-            let (parameter, rest) = split_at(list, b',');
-            let size = sized(parameter).and_then(|(_, size)| size?.try_into().ok());
-            arguments = arguments.filter(|_| size.is_some());
-            arguments
-                .iter_mut()
-                .for_each(|known| known.extend(size.map(|size| Argument { offset: None, size })));
-            list = rest;
-        }
-        let name = reader.code.names.intern(words(head).find(|word| !word.starts_with(b"."))?);
-        let layout = arguments.map(|arguments| reader.code.layouts.intern(&arguments));
-        let most_threads = launch_bound(directives).unwrap_or(0);
-        let shared_memory = shared_memory(after).try_into().unwrap_or(u32::MAX);
-        object.kernels.push(Kernel { name, layout, most_threads, shared_memory, ..Kernel::default() });
-    } else if has(b".global") || has(b".const") {
-        let (name, size) = sized(text)?;
-        let generated = generated::by_nvcc(name);
-        let name = reader.code.names.intern(name);
-        object.variables.push(Variable { name, size: size.filter(|_| !is_extern), generated, local: false });
+/// From `.func (.param .b32 result) name(.param .b32 argument)`, where both lists are optional.
+fn function_name(text: &[u8]) -> Option<&[u8]> {
+    let (head, rest) = split_at(text, b'(');
+    let name_in = |text| words(split_at(text, b'(').0).find(|word| !word.starts_with(b"."));
+    name_in(head).or_else(|| name_in(split_at(rest, b')').1))
+}
+
+/// `None` if it is only declared here.
+fn kernel(reader: &mut Reader, text: &[u8], body: &[u8]) -> Option<Kernel> {
+    if text.starts_with(b".extern") {
+        return None;
     }
-    Some(())
+    let (head, parameters) = split_at(text, b'(');
+    let (list, directives) = split_at(parameters, b')');
+    let parameters = list.split(|byte| *byte == b',').filter(|parameter| !parameter.trim_ascii().is_empty());
+    let argument = |parameter| Some(Argument { offset: None, size: sized(parameter)?.1?.try_into().ok()? });
+    let arguments: Option<Vec<Argument>> = parameters.map(argument).collect();
+    Some(Kernel {
+        name: reader.code.names.intern(words(head).find(|word| !word.starts_with(b"."))?),
+        layout: arguments.map(|arguments| reader.code.layouts.intern(&arguments)),
+        most_threads: launch_bound(directives).unwrap_or(0),
+        shared_memory: shared_memory(body).try_into().unwrap_or(u32::MAX),
+        ..Kernel::default()
+    })
+}
+
+fn variable(reader: &mut Reader, text: &[u8]) -> Option<Variable> {
+    let (name, size) = sized(text)?;
+    Some(Variable {
+        name: reader.code.names.intern(name),
+        size: size.filter(|_| !text.starts_with(b".extern")),
+        generated: generated::by_nvcc(name),
+        local: false,
+    })
 }
 
 /// From `.maxntid 128, 1, 1`, or from `.reqntid`.
@@ -71,9 +96,10 @@ fn launch_bound(directives: &[u8]) -> Option<u16> {
 /// use are declared outside them, and are not counted.
 fn shared_memory(body: &[u8]) -> u64 {
     let lines = body.split(|byte| *byte == b'\n').skip(1).map(<[u8]>::trim_ascii);
-    let declarations =
-        lines.filter(|line| !line.starts_with(b"//")).take_while(|line| line.starts_with(b"."));
-    let shared = declarations.filter(|line| line.starts_with(b".shared"));
+    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with(b"//"));
+    let is_declaration =
+        |line: &&[u8]| [".reg", ".local", ".shared"].iter().any(|word| line.starts_with(word.as_bytes()));
+    let shared = lines.take_while(is_declaration).filter(|line| line.starts_with(b".shared"));
     shared.filter_map(|line| sized(split_at(line, b';').0)?.1).fold(0, u64::saturating_add)
 }
 

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::{Reader, generated};
 use crate::bytes;
-use crate::model::{CodeFormat, CodeObject, Kernel, Variable};
+use crate::model::{Body, CodeFormat, CodeObject, Kernel, Variable};
 
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_SIZE: usize = 20;
@@ -41,7 +41,7 @@ fn declarations(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Op
         match u32::from(opcode) {
             ENTRY_POINT => {
                 let name = reader.code.names.intern(bytes::c_string(instruction, 12)?);
-                object.kernels.push(Kernel { name, ..Kernel::default() });
+                object.kernels.push(Kernel { name, body: Body::Unknown, ..Kernel::default() });
             }
             NAME => drop(names.insert(word(1)?, (bytes::c_string(instruction, 8)?, true))),
             DECORATE if word(2)? == LINKAGE_ATTRIBUTES => match word(u64::from(words) - 1)? {

@@ -45,6 +45,19 @@ impl DeviceCode<'_> {
         self
     }
 
+    /// Takes a fuller reading of the same fat binary, and keeps what was learnt from elsewhere.
+    pub fn replace_with(&mut self, fuller: Self) {
+        (self.names, self.layouts) = (fuller.names, fuller.layouts);
+        let read_again = fuller.objects.len().min(self.objects.len());
+        self.objects.splice(..read_again, fuller.objects);
+        self.defects.retain(|known| {
+            fuller.defects.iter().all(|new| (&new.target, &new.flaw) != (&known.target, &known.flaw))
+        });
+        self.defects.extend(fuller.defects);
+        self.gaps.retain(|known| !fuller.gaps.contains(known));
+        self.gaps.extend(fuller.gaps);
+    }
+
     /// Whether the runtime can see it and a person, not the compiler, made it.
     pub fn is_users(&self, variable: &Variable) -> bool {
         !variable.local && !variable.generated
@@ -52,6 +65,9 @@ impl DeviceCode<'_> {
 
     /// Whether it defines anything that a host could register.
     pub fn defines_names(&self) -> bool {
+        if self.objects.iter().all(|object| !object.has_names()) {
+            return self.objects.iter().any(|object| object.extent == Extent::Skipped);
+        }
         self.objects.iter().any(|object| {
             !object.kernels.is_empty() || object.variables.iter().any(|variable| self.is_users(variable))
         })
@@ -111,8 +127,7 @@ pub struct CodeObject {
     pub stored_size: u64,
     pub codec: Option<Codec>,
     pub has_line_table: bool,
-    /// No GPU that was asked about loads it, so only its container's entry was read.
-    pub skipped: bool,
+    pub extent: Extent,
     pub kernels: Vec<Kernel>,
     pub variables: Vec<Variable>,
 }
@@ -128,7 +143,7 @@ impl CodeObject {
             stored_size: block.bytes.len() as u64,
             codec: block.packing.map(|(codec, _)| codec),
             has_line_table: false,
-            skipped: false,
+            extent: Extent::Whole,
             kernels,
             variables,
         }
@@ -136,8 +151,19 @@ impl CodeObject {
 
     /// Whether `kernels` and `variables` are known, so that a name that they lack is missing.
     pub fn has_names(&self) -> bool {
-        !self.skipped && !matches!(self.format, None | Some(CodeFormat::LtoIr | CodeFormat::TileIr))
+        self.extent != Extent::Skipped
+            && !matches!(self.format, None | Some(CodeFormat::LtoIr | CodeFormat::TileIr))
     }
+}
+
+/// How much of a code object has been read. A scan reads on wherever the rest could change a finding.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    /// No GPU that was asked about loads it, so only its container's entry was read.
+    Skipped,
+    /// All is known but its kernels' shared memory.
+    Tables,
+    Whole,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -172,7 +198,7 @@ pub struct Kernel {
     pub body: Body,
     /// The most threads that a block may have; zero if the code sets no bound.
     pub most_threads: u16,
-    /// Bytes of shared memory that it declares itself.
+    /// Bytes of shared memory that it declares itself; zero if only [`Extent::Tables`] were read.
     pub shared_memory: u32,
     /// It calls on the host while it runs, as `printf` and `assert` do on AMD GPUs.
     pub uses_hostcall: bool,
@@ -180,16 +206,27 @@ pub struct Kernel {
     pub local: bool,
 }
 
-/// What a kernel does on every path through it.
+/// What a kernel does, over all paths through it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Body {
-    /// It does work, or nothing shows that it does not.
+    /// It can do work and end well, or it is too long for a stub.
     #[default]
     Works,
+    /// It could not be followed, or its format is not looked into.
+    Unknown,
+    /// It touches no memory that others can see.
     Returns,
+    /// The same, but it prints.
     Prints,
+    /// It never ends otherwise, whatever it does first.
     Traps,
     FailsAssertion,
+}
+
+impl Body {
+    pub fn is_hollow(self) -> bool {
+        !matches!(self, Self::Works | Self::Unknown)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

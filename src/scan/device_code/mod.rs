@@ -1,5 +1,7 @@
 //! Reads the entries of a file's fat binaries, on as many threads as there is work for.
 
+pub(super) mod focus;
+
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -11,17 +13,21 @@ use crate::fatbin::{Entry, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::inflate::Inflater;
-use crate::model::{CodeObject, DeviceCode, Form};
+use crate::model::{CodeObject, DeviceCode, Extent, Form};
+use focus::Focus;
 
 impl<'a> FileReader<'_, 'a> {
     pub fn read_all(&self, form: Form, stored: &[&Stored]) -> Vec<DeviceCode<'a>> {
         // The largest bundle goes first: it sizes the buffers, and no thread ends on a long job.
         let mut order: Vec<usize> = (0..stored.len()).collect();
         order.sort_by_cached_key(|index| std::cmp::Reverse(stored[*index].weight()));
+        let focus = Focus::of(self.settings);
         let reading = DeviceReader {
             file: self.file,
             form,
             inflater: self.inflater,
+            focus: &focus,
+            extent: Extent::Tables,
             divide: stored.len() < rayon::current_num_threads(),
         };
         let read = |index: usize| (index, reading.read(stored[index]));
@@ -36,20 +42,25 @@ impl<'a> FileReader<'_, 'a> {
 
 /// How the device code of one file is read.
 #[derive(Clone, Copy)]
-struct DeviceReader<'i, 'a> {
+pub(super) struct DeviceReader<'i, 'a> {
     /// Names are borrowed from it where they lie in it.
-    file: &'a [u8],
-    form: Form,
-    inflater: &'i Inflater,
+    pub file: &'a [u8],
+    pub form: Form,
+    pub inflater: &'i Inflater,
+    pub focus: &'i Focus,
+    /// The least that is read of each entry that is in focus.
+    pub extent: Extent,
     /// There are too few modules to keep the threads busy, so a module's entries are shared out.
-    divide: bool,
+    pub divide: bool,
 }
 
 impl<'a> DeviceReader<'_, 'a> {
-    fn read(self, stored: &Stored) -> DeviceCode<'a> {
+    pub fn read(self, stored: &Stored) -> DeviceCode<'a> {
         let outcome = stored.open(self.inflater, |container, entries| {
-            let add = |mut reader: Reader<'a>, (index, entry)| {
-                self.add(&mut reader, index, entry);
+            let skipped = self.focus.skips(entries, self.form);
+            let add = |mut reader: Reader<'a>, (index, entry): (usize, &Entry)| {
+                let extent = if skipped.contains(&&entry.target) { Extent::Skipped } else { self.extent };
+                self.add(&mut reader, index, entry, extent);
                 reader
             };
             // A thread that waits for others takes on more work, and must not hold a buffer then.
@@ -81,14 +92,16 @@ impl<'a> DeviceReader<'_, 'a> {
         Reader::new(self.file, self.form)
     }
 
-    fn add(self, reader: &mut Reader, index: usize, entry: &Entry) {
+    fn add(self, reader: &mut Reader, index: usize, entry: &Entry, extent: Extent) {
         let mut object = CodeObject::unread(entry.target.clone(), index, entry.block);
         let outcome = match (device::nameless_format(&entry.target), entry.unsupported) {
             (Some(format), _) => Ok(format),
             (None, Some(reason)) => Err(Gap::new(GapKind::Format, reason).into()),
-            (None, None) => {
-                self.inflater.with(entry.block, |bytes| reader.read_object(bytes, &mut object)).flatten()
+            (None, None) if extent == Extent::Skipped => {
+                object.extent = extent;
+                Ok(device::unread_format(&entry.target))
             }
+            (None, None) => reader.read_block(self.inflater, entry.block, extent, &mut object),
         };
         match outcome {
             Ok(format) => object.format = Some(format),
@@ -110,6 +123,7 @@ fn join_parts(objects: &mut Vec<CodeObject>, entries: &[Entry]) {
         match objects.get_mut(position) {
             Some(whole) => {
                 whole.format = whole.format.and(object.format);
+                whole.extent = whole.extent.min(object.extent);
                 whole.size = whole.size.saturating_add(object.size);
                 whole.stored_size = whole.stored_size.saturating_add(object.stored_size);
                 whole.kernels.extend(object.kernels);

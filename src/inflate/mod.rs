@@ -3,16 +3,21 @@
 //! The declared size is believed only as far as the compressed bytes can bear it out. The output
 //! goes to an anonymous mapping, which takes memory only for the pages that get written.
 
+mod lz4_steps;
+mod steps;
+
 use std::io::Read;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::MmapMut;
 use serde::Serialize;
+use zstd::zstd_safe::DCtx;
 
 use crate::gap::{Gap, GapKind};
 use crate::settings::Limits;
 use crate::{bytes, text};
+pub use steps::Inflating;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -67,7 +72,13 @@ impl<'a> Packed<'a> {
 /// Reuses its buffers, because faulting in fresh pages costs more than inflating into them.
 pub struct Inflater {
     limit: u64,
-    spare: Mutex<Vec<MmapMut>>,
+    spare: Mutex<Vec<Workspace>>,
+}
+
+/// What inflating one block takes.
+struct Workspace {
+    buffer: MmapMut,
+    zstd: DCtx<'static>,
 }
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -82,7 +93,25 @@ impl Inflater {
         let Some((codec, declared)) = block.packing else {
             return Ok(reader(block.bytes));
         };
-        let (stream, most) = extent(codec, block.bytes)?;
+        let (stream, size) = self.admit(codec, block.bytes, declared)?;
+        let outcome = self.in_workspace(size, |output, zstd| {
+            decode(codec, stream, output, zstd).map(|()| reader(output))
+        })?;
+        outcome.with_context(|| format!("the {} data is corrupt", codec.name()))
+    }
+
+    /// Lets `reader` inflate as much of a compressed block as it needs. `None` if the block does
+    /// not allow that; [`Self::with`] then reads it, or says what is wrong with it.
+    pub fn in_steps<T>(&self, block: Packed, reader: impl FnOnce(&mut Inflating) -> Option<T>) -> Option<T> {
+        let (codec, declared) = block.packing?;
+        let (stream, size) = self.admit(codec, block.bytes, declared).ok()?;
+        self.in_workspace(size, |output, zstd| reader(&mut Inflating::new(codec, stream, output, zstd)?))
+            .ok()?
+    }
+
+    /// The stream and its inflated size, if that is believable and within the limit.
+    fn admit<'b>(&self, codec: Codec, data: &'b [u8], declared: u64) -> Result<(&'b [u8], usize)> {
+        let (stream, most) = extent(codec, data)?;
         ensure!(
             declared <= most,
             "the {} data declares {}, more than its {} can hold",
@@ -101,29 +130,37 @@ impl Inflater {
                 ),
             )
         })?;
-        let mut buffer = self.buffer(size)?;
-        let outcome = decode(codec, stream, &mut buffer[..size]).map(|()| reader(&buffer[..size]));
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
-        outcome.with_context(|| format!("the {} data is corrupt", codec.name()))
+        Ok((stream, size))
     }
 
-    fn buffer(&self, size: usize) -> Result<MmapMut> {
-        let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        if let Some(buffer) = spare.filter(|buffer| buffer.len() >= size) {
-            return Ok(buffer);
-        }
-        let buffer = MmapMut::map_anon(size.max(1).next_multiple_of(HUGE_PAGE)).map_err(|error| {
-            Gap::new(
-                GapKind::Limit,
-                format!("no memory to inflate {}: {error}", text::byte_size(size as u64)),
-            )
-        })?;
+    fn in_workspace<T>(
+        &self,
+        size: usize,
+        work: impl FnOnce(&mut [u8], &mut DCtx<'static>) -> T,
+    ) -> Result<T> {
+        let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let latest = spare().pop();
+        let mut workspace = match latest.filter(|workspace| workspace.buffer.len() >= size) {
+            Some(workspace) => workspace,
+            None => Workspace::new(size)?,
+        };
+        let outcome = work(&mut workspace.buffer[..size], &mut workspace.zstd);
+        spare().push(workspace);
+        Ok(outcome)
+    }
+}
+
+impl Workspace {
+    fn new(size: usize) -> Result<Self, Gap> {
+        let refused =
+            || Gap::new(GapKind::Limit, format!("no memory to inflate {}", text::byte_size(size as u64)));
+        let buffer = MmapMut::map_anon(size.max(1).next_multiple_of(HUGE_PAGE)).map_err(|_| refused())?;
         #[cfg(target_os = "linux")]
         if size >= HUGE_PAGE / 8 {
             // Only a hint: without huge pages the same work is slower.
             let _ = buffer.advise(memmap2::Advice::HugePage);
         }
-        Ok(buffer)
+        Ok(Self { buffer, zstd: DCtx::try_create().ok_or_else(refused)? })
     }
 }
 
@@ -149,9 +186,11 @@ fn zstd_extent(data: &[u8]) -> Result<(&[u8], u64)> {
     Ok((&data[..length], (length as u64).saturating_mul(RATIO)))
 }
 
-fn decode(codec: Codec, stream: &[u8], output: &mut [u8]) -> Result<()> {
+fn decode(codec: Codec, stream: &[u8], output: &mut [u8], zstd: &mut DCtx) -> Result<()> {
     let written = match codec {
-        Codec::Zstd => zstd::bulk::decompress_to_buffer(stream, output)?,
+        Codec::Zstd => {
+            zstd.decompress(output, stream).map_err(|code| anyhow!(zstd::zstd_safe::get_error_name(code)))?
+        }
         Codec::Lz4 => lz4::block::decompress_to_buffer(stream, Some(output.len().try_into()?), output)?,
         Codec::Zlib => {
             let mut decoder = flate2::bufread::ZlibDecoder::new(stream);
