@@ -126,7 +126,7 @@ fn fingerprints(findings: &[&Finding]) -> Vec<Value> {
 
 fn result(finding: &Finding, fingerprints: Value) -> Value {
     let mut location = match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
-        Some(source) => place(&source.file, source.line.into()),
+        Some(source) => place(&source.file, source.line),
         // A member of a package has no URI of its own, so the package stands for it.
         None => place(&finding.outer_path, 1),
     };

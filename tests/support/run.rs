@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use fatlint::{Finding, Report, Symbol};
@@ -37,24 +37,21 @@ impl Output {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(
-            self.stdout.contains(text) || self.stderr.contains(text),
-            "no `{text}` in\n{}{}",
-            self.stdout,
-            self.stderr
-        );
+        assert!(self.has(text), "no `{text}` in\n{}{}", self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
     pub fn omits(self, text: &str) -> Self {
-        assert!(
-            !self.stdout.contains(text) && !self.stderr.contains(text),
-            "`{text}` in\n{}{}",
-            self.stdout,
-            self.stderr
-        );
+        assert!(!self.has(text), "`{text}` in\n{}{}", self.stdout, self.stderr);
         self
+    }
+
+    /// Tests write paths with `/`, which stands for Windows' separator too.
+    fn has(&self, text: &str) -> bool {
+        let in_stream =
+            |stream: &str| stream.contains(text) || stream.replace(MAIN_SEPARATOR, "/").contains(text);
+        in_stream(&self.stdout) || in_stream(&self.stderr)
     }
 
     pub fn json(&self) -> Value {
