@@ -45,17 +45,21 @@ impl DeviceCode<'_> {
         self
     }
 
-    /// Takes a fuller reading of the same fat binary, and keeps what was learnt from elsewhere.
-    pub fn replace_with(&mut self, fuller: Self) {
-        (self.names, self.layouts) = (fuller.names, fuller.layouts);
-        let read_again = fuller.objects.len().min(self.objects.len());
-        self.objects.splice(..read_again, fuller.objects);
-        self.defects.retain(|known| {
-            fuller.defects.iter().all(|new| (&new.target, &new.flaw) != (&known.target, &known.flaw))
-        });
-        self.defects.extend(fuller.defects);
-        self.gaps.retain(|known| !fuller.gaps.contains(known));
-        self.gaps.extend(fuller.gaps);
+    /// Takes from a second reading of the same fat binary the code objects that it read further.
+    pub fn add_reading(&mut self, mut second: Self) {
+        let is_known = |new: &Defect| {
+            self.defects.iter().any(|known| (&new.target, &new.flaw) == (&known.target, &known.flaw))
+        };
+        second.defects.retain(|new| !is_known(new));
+        second.gaps.retain(|new| !self.gaps.contains(new));
+        let count = self.objects.len();
+        *self = std::mem::take(self).followed_by(second);
+        let again = self.objects.split_off(count);
+        for (object, again) in self.objects.iter_mut().zip(again) {
+            if again.extent > object.extent {
+                *object = again;
+            }
+        }
     }
 
     /// Whether the runtime can see it and a person, not the compiler, made it.
@@ -128,6 +132,8 @@ pub struct CodeObject {
     pub codec: Option<Codec>,
     pub has_line_table: bool,
     pub extent: Extent,
+    /// Whether that is [`Extent::Skipped`].
+    pub skipped: bool,
     pub kernels: Vec<Kernel>,
     pub variables: Vec<Variable>,
 }
@@ -144,6 +150,7 @@ impl CodeObject {
             codec: block.packing.map(|(codec, _)| codec),
             has_line_table: false,
             extent: Extent::Whole,
+            skipped: false,
             kernels,
             variables,
         }

@@ -25,6 +25,7 @@ fn one_gpu_gets_the_findings_of_a_full_check() {
         ("sound-zstd.o", None),
         ("layout.o", Some("argument-layout")),
         ("hollow.o", Some("hollow-kernel")),
+        ("shared.so", Some("launch-limit")),
         ("partial.o", Some("partial-kernel")),
     ] {
         for target in ["sm_75", "sm_80", "sm_89", "sm_120"] {

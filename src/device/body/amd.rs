@@ -5,7 +5,6 @@
 //! thousands of inlined instructions that store to a buffer. What gives away a kernel that only
 //! prints is that it never reads its arguments.
 
-use foldhash::HashMap;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
@@ -19,6 +18,7 @@ use crate::model::{Argument, Body, Kernel};
 /// The most bytes in a stub that does not print. The longest store a word, and then trap the long
 /// way that gfx11 needs.
 const LONGEST_SILENT_STUB: u32 = 192;
+const SCALAR_REGISTERS: usize = 128;
 /// A function returns to the address in this register and the next.
 const RETURN_ADDRESS: u32 = 30;
 
@@ -55,7 +55,7 @@ impl<'f, 'a> Bodies<'f, 'a> {
             generation: Generation::of(processor)?,
             start: text.sh_addr(LE),
             bytes: text.data(LE, file.data).ok()?,
-            addresses: HashMap::default(),
+            addresses: [None; SCALAR_REGISTERS],
             are_all_lanes_on: true,
             assertion: None,
         };
@@ -94,7 +94,7 @@ impl<'f, 'a> Bodies<'f, 'a> {
 
     fn walk(&mut self, start: Place) -> Body {
         self.walker.instructions.are_all_lanes_on = true;
-        self.walker.instructions.addresses.clear();
+        self.walker.instructions.addresses.fill(None);
         self.walker.body(start)
     }
 
@@ -143,7 +143,7 @@ struct Code<'f, 'a> {
     start: u64,
     bytes: &'a [u8],
     /// The registers that hold an address in the code, on its way to a call or a far branch.
-    addresses: HashMap<u32, u64>,
+    addresses: [Option<u64>; SCALAR_REGISTERS],
     are_all_lanes_on: bool,
     /// The addresses of HIP's `__assert_fail`, once a call has made them of interest.
     assertion: Option<Vec<u64>>,
@@ -168,18 +168,18 @@ impl<'a> Code<'_, 'a> {
 
     /// Gives the address that the instruction's first operand held.
     fn track_addresses(&mut self, decoded: Decoded, next: Place) -> Option<u64> {
-        let held = decoded.sources[0].and_then(|source| self.addresses.get(&source)).copied();
+        let held = decoded.sources[0].and_then(|source| *self.addresses.get(source as usize)?);
         let result = match decoded.operation {
             // Before the link, the distance that is added to it is still blank.
             Operation::GetPc if self.file.header.e_type(LE) == elf::ET_DYN => Some(next),
             Operation::AddConstant(distance) => held.map(|address| address.wrapping_add(distance)),
             _ => None,
         };
-        match (decoded.destination, result) {
-            (Some(register), Some(address)) => self.addresses.insert(register, address),
-            (Some(register), None) => self.addresses.remove(&register),
-            (None, _) => None,
-        };
+        if let Some(register) =
+            decoded.destination.and_then(|register| self.addresses.get_mut(register as usize))
+        {
+            *register = result;
+        }
         held
     }
 }

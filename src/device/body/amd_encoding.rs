@@ -197,6 +197,7 @@ fn literal_words(generation: Generation, operands: &[u32]) -> u64 {
 }
 
 /// `None` for image instructions, exports and whatever else compute kernels seldom have.
+#[inline]
 pub fn decode(generation: Generation, code: &[u8]) -> Option<Decoded> {
     let word = bytes::u32_at(code, 0)?;
     if word >> 30 == SOP2 {

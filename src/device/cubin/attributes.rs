@@ -78,6 +78,7 @@ pub fn each<'a>(mut section: &'a [u8], mut found: impl FnMut(Attribute<'a>) -> O
 pub struct KernelAttributes<'a> {
     pub most_threads: u16,
     pub exits: usize,
+    pub external_calls: usize,
     /// Offsets in its code.
     pub last_exit: Option<u32>,
     pub last_external_call: Option<u32>,
@@ -104,7 +105,10 @@ impl<'a> KernelAttributes<'a> {
                 EXIT_OFFSETS => {
                     (found.exits, found.last_exit) = (attribute.words().len(), attribute.words().max())
                 }
-                EXTERNAL_CALL_OFFSETS => found.last_external_call = attribute.words().max(),
+                EXTERNAL_CALL_OFFSETS => {
+                    (found.external_calls, found.last_external_call) =
+                        (attribute.words().len(), attribute.words().max())
+                }
                 EXTERNAL_FUNCTIONS => found.external_functions = Some(attribute),
                 _ => {}
             }

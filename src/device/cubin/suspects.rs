@@ -8,6 +8,10 @@ use super::attributes::KernelAttributes;
 use crate::device::body::sass;
 use crate::model::{Body, Kernel};
 
+/// In bytes.
+const NARROW_INSTRUCTION: u32 = 8;
+const WIDE_INSTRUCTION: u32 = 16;
+
 /// Lengths in instructions, up to a kernel's last exit.
 const BARE_CALL: u32 = 4;
 const CALL_WITH_ARGUMENTS: u32 = 24;
@@ -31,12 +35,15 @@ pub fn body(kernel: &Kernel, attributes: &KernelAttributes, tables: &Tables) -> 
     if capability < sass::FIRST_KNOWN {
         return Some(Body::Unknown);
     }
-    let instruction_size = if capability < sass::FIRST_WIDE { 8 } else { 16 };
+    let instruction_size = if capability < sass::FIRST_WIDE { NARROW_INSTRUCTION } else { WIDE_INSTRUCTION };
     let length = attributes.last_exit? / instruction_size;
     if attributes.exits == 1 && is_only_a_prologue(capability, length, kernel.registers) {
         return Some(Body::Returns);
     }
     let calls = |name: &[u8]| attributes.external_functions().any(|symbol| tables.is_named(symbol, name));
+    if is_only_a_call(capability, length, attributes) && !tables.has_line_table && calls(b"__assertfail") {
+        return Some(Body::FailsAssertion);
+    }
     let ends_with_a_call = attributes
         .last_external_call
         .is_some_and(|call| length.abs_diff(call / instruction_size) <= FROM_CALL_TO_EXIT);
@@ -54,6 +61,22 @@ pub fn body(kernel: &Kernel, attributes: &KernelAttributes, tables: &Tables) -> 
     } else {
         Some(Body::Works)
     }
+}
+
+/// Whether it runs straight into one call and exits. A condition would take instructions beyond the
+/// ones that pass an assertion's five arguments, and an exit of its own.
+fn is_only_a_call(capability: u32, length: u32, attributes: &KernelAttributes) -> bool {
+    const HOPPER: u32 = 90;
+    let longest = match capability {
+        HOPPER.. => 18,
+        sass::FIRST_WIDE.. => 21,
+        _ => return false,
+    };
+    let after_the_call = attributes.last_external_call.map(|call| call / WIDE_INSTRUCTION + 1);
+    let is_each_alone = attributes.exits == 1
+        && attributes.external_calls == 1
+        && attributes.external_functions().count() == 1;
+    length <= longest && is_each_alone && after_the_call == Some(length)
 }
 
 /// Whether the instructions before the exit can only be those that every kernel starts with.

@@ -6,7 +6,7 @@
 
 use crate::fatbin::Entry;
 use crate::gpu::{self, Gpu, Target};
-use crate::model::{CodeObject, Form, Module};
+use crate::model::{DeviceCode, Form};
 use crate::settings::Settings;
 
 /// An entry that inflates to more than this is taken to define something, without being read.
@@ -22,8 +22,17 @@ impl Focus {
         Self(modes.filter(|mode| mode.capability().is_some()).collect())
     }
 
+    /// The targets whose code these GPUs load.
+    pub fn loads<'d>(&self, device: &'d DeviceCode) -> Vec<&'d Target> {
+        self.0
+            .iter()
+            .filter_map(|gpu| device.chosen_by(gpu))
+            .map(|index| &device.objects[index].target)
+            .collect()
+    }
+
     /// The targets whose entries need not be read.
-    pub fn skips<'e>(&self, entries: &'e [Entry], form: Form) -> Vec<&'e Target> {
+    pub fn skips(&self, entries: &[Entry], form: Form) -> Vec<Target> {
         if self.0.is_empty() {
             return Vec::new();
         }
@@ -47,51 +56,6 @@ impl Focus {
             Form::Linked | Form::Object => [oldest, newest],
         };
         targets.retain(|target| !loaded.contains(target) && !witnesses.contains(&Some(target)));
-        targets
+        targets.into_iter().cloned().collect()
     }
-}
-
-/// What the code objects that were read say of one name.
-#[derive(Clone, Copy, Default)]
-struct Seen {
-    /// On how many of them, counted from the first up to one that lacks it.
-    unbroken: usize,
-    /// A kernel's layout or a variable's size, on the first of them.
-    shape: Option<u64>,
-    is_odd: bool,
-}
-
-/// Whether a finding about the module could depend on the code objects that were skipped.
-pub fn is_amiss(module: &Module, focus: &Focus) -> bool {
-    let device = &module.device;
-    if !device.defects.is_empty() || !device.gaps.is_empty() {
-        return true;
-    }
-    if module.registrations.is_empty() {
-        return false;
-    }
-    let read: Vec<&CodeObject> = device.objects.iter().filter(|object| object.has_names()).collect();
-    let loaded = focus.0.iter().filter_map(|gpu| device.chosen_by(gpu));
-    let loaded: Vec<&Target> = loaded.map(|index| &device.objects[index].target).collect();
-    let mut names = vec![Seen::default(); device.names.count()];
-    for (index, object) in read.iter().enumerate() {
-        let is_loaded = loaded.contains(&&object.target);
-        let kernels = object
-            .kernels
-            .iter()
-            .map(|kernel| (kernel.name, kernel.layout.map(u64::from), is_loaded && kernel.body.is_hollow()));
-        let variables = object.variables.iter().map(|variable| (variable.name, variable.size, false));
-        for (name, shape, is_hollow) in kernels.chain(variables) {
-            let seen = &mut names[name as usize];
-            if index == 0 {
-                seen.shape = shape;
-            }
-            seen.unbroken += usize::from(seen.unbroken == index);
-            seen.is_odd |= is_hollow || seen.shape != shape;
-        }
-    }
-    module.registrations.iter().any(|registration| match device.names.find(registration.name) {
-        Some(name) => names[name as usize].is_odd || names[name as usize].unbroken < read.len(),
-        None => !registration.unreferenced,
-    })
 }

@@ -1,6 +1,7 @@
 //! Reads the entries of a file's fat binaries, on as many threads as there is work for.
 
-pub(super) mod focus;
+mod finish;
+mod focus;
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::inflate::Inflater;
 use crate::model::{CodeObject, DeviceCode, Extent, Form};
+pub use finish::finish;
 use focus::Focus;
 
 impl<'a> FileReader<'_, 'a> {
@@ -26,7 +28,7 @@ impl<'a> FileReader<'_, 'a> {
             file: self.file,
             form,
             inflater: self.inflater,
-            focus: &focus,
+            skips: &|entries| focus.skips(entries, form),
             extent: Extent::Tables,
             divide: stored.len() < rayon::current_num_threads(),
         };
@@ -42,24 +44,25 @@ impl<'a> FileReader<'_, 'a> {
 
 /// How the device code of one file is read.
 #[derive(Clone, Copy)]
-pub(super) struct DeviceReader<'i, 'a> {
+struct DeviceReader<'i, 'a> {
     /// Names are borrowed from it where they lie in it.
-    pub file: &'a [u8],
-    pub form: Form,
-    pub inflater: &'i Inflater,
-    pub focus: &'i Focus,
-    /// The least that is read of each entry that is in focus.
-    pub extent: Extent,
+    file: &'a [u8],
+    form: Form,
+    inflater: &'i Inflater,
+    /// Gives the targets whose entries are not to be read.
+    skips: &'i (dyn Fn(&[Entry]) -> Vec<Target> + Sync),
+    /// The least that is read of each entry that is not skipped.
+    extent: Extent,
     /// There are too few modules to keep the threads busy, so a module's entries are shared out.
-    pub divide: bool,
+    divide: bool,
 }
 
 impl<'a> DeviceReader<'_, 'a> {
-    pub fn read(self, stored: &Stored) -> DeviceCode<'a> {
+    fn read(self, stored: &Stored) -> DeviceCode<'a> {
         let outcome = stored.open(self.inflater, |container, entries| {
-            let skipped = self.focus.skips(entries, self.form);
+            let skipped = (self.skips)(entries);
             let add = |mut reader: Reader<'a>, (index, entry): (usize, &Entry)| {
-                let extent = if skipped.contains(&&entry.target) { Extent::Skipped } else { self.extent };
+                let extent = if skipped.contains(&entry.target) { Extent::Skipped } else { self.extent };
                 self.add(&mut reader, index, entry, extent);
                 reader
             };
@@ -98,7 +101,7 @@ impl<'a> DeviceReader<'_, 'a> {
             (Some(format), _) => Ok(format),
             (None, Some(reason)) => Err(Gap::new(GapKind::Format, reason).into()),
             (None, None) if extent == Extent::Skipped => {
-                object.extent = extent;
+                (object.extent, object.skipped) = (extent, true);
                 Ok(device::unread_format(&entry.target))
             }
             (None, None) => reader.read_block(self.inflater, entry.block, extent, &mut object),

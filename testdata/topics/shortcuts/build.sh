@@ -8,6 +8,7 @@ module -compress-mode=size -o sound-zstd.o
 for fault in LAYOUT HOLLOW PARTIAL; do
   module -compress-mode=size "-D$fault" -o "${fault,,}.o"
 done
+cuda_library "$(cubins 75 80 89 120)" -Xfatbin -compress-all -DSHARED ../module.cu -Xlinker -s -o shared.so
 for target in 80 120; do
   cuda "" -cubin -arch="sm_$target" ../module.cu -o "sm_$target.cubin"
 done

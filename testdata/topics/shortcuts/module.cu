@@ -20,6 +20,11 @@ template <class T> __global__ void __launch_bounds__(256) scale(T *out, T factor
 template __global__ void scale(float *, float, int);
 template __global__ void scale(double *, double, int);
 
+#ifdef SHARED
+// It would fit, but for the kernel's own 1 KiB.
+void launch(float *out) { scale<<<1, 256, 48 * 1024 - 512>>>(out, 2.0f, 1); }
+#endif
+
 __global__ void unpack(int *out, Pair pair) {
 #if !defined(HOLLOW) || __CUDA_ARCH__ == 800
   out[threadIdx.x] += pair.first;
