@@ -59,7 +59,10 @@ impl EntryPoints {
         let anchor = peek::behind_thunks(decoder, register_fat_binary);
         let Some((first, _)) = image.code(anchor) else { return };
         let within = |reach: u64| anchor.saturating_sub(reach).max(first)..anchor.saturating_add(reach);
-        for start in functions.starting_in(&within(INTERNAL_REACH)) {
+        // On Linux the anchor is the first of them. Microsoft's linker may order them otherwise.
+        let internal = within(INTERNAL_REACH);
+        let internal = if image.is_windows() { internal } else { anchor..internal.end };
+        for start in functions.starting_in(&internal) {
             self.0.insert(*start, Function::Internal);
         }
         let Some(state_getter) = peek::first_callee(decoder, image, anchor) else { return };
