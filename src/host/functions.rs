@@ -38,7 +38,7 @@ impl<'i, 'a> Functions<'i, 'a> {
         let end = region.address.saturating_add(region.bytes.len() as u64);
         let (before, after) = self.starts.split_at(self.starts.partition_point(|start| *start <= address));
         let start = before.last().map_or(region.address, |start| region.address.max(*start));
-        Some(start..after.first().map_or(end, |next| end.min(*next)))
+        (address < end).then(|| start..after.first().map_or(end, |next| end.min(*next)))
     }
 
     pub fn starting_in(&self, range: &Range<u64>) -> &[u64] {

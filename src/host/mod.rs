@@ -29,6 +29,9 @@ pub use functions::Functions;
 pub use imports::{Imports, TLS_DESCRIPTOR_FUNCTION};
 pub use roles::Role;
 
+/// Linkers make one or two.
+const MOST_CODE_SEGMENTS: usize = 8;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cpu {
     X86_64,
@@ -220,7 +223,9 @@ impl<'a> Image<'a> {
 
     /// The value of `size` bytes, 8 at most, once the image is loaded.
     pub fn read(&self, address: u64, size: usize) -> Option<u64> {
-        if size == 8 {
+        let is_among_pointers = self.pointers.first().is_some_and(|(first, _)| *first <= address)
+            && self.pointers.last().is_some_and(|(last, _)| address <= *last);
+        if size == 8 && is_among_pointers {
             let found = self.pointers.binary_search_by_key(&address, |(place, _)| *place);
             if let Ok(index) = found {
                 return Some(self.pointers[index].1);
@@ -239,12 +244,14 @@ impl<'a> Image<'a> {
 
     /// A pointer that only the loader writes, such as a GOT slot's, as against a variable's first value.
     pub fn linked_pointer(&self, address: u64) -> Option<u64> {
-        let is_fixed = |target: &u64| {
-            self.imports.name_at(*target).is_some()
-                || self.region(address).is_none_or(|region| !region.writable)
-                || self.offset_tables.iter().any(|section| section.holds(address))
-        };
-        self.pointer(address).filter(is_fixed)
+        let is_fixed = self.region(address).is_none_or(|region| !region.writable)
+            || self.offset_tables.iter().any(|section| section.holds(address));
+        if is_fixed {
+            return self.pointer(address);
+        }
+        // Where no section says which slots are the loader's, those that hold an import are.
+        let unsure = self.offset_tables.is_empty().then(|| self.pointer(address)).flatten();
+        unsure.filter(|target| self.imports.name_at(*target).is_some())
     }
 
     /// The slots in which the loader stores a `wanted` address, each with that address.
@@ -256,14 +263,34 @@ impl<'a> Image<'a> {
     pub fn code_ranges(&self) -> Vec<Range<u64>> {
         let span = |address: u64, bytes: &[u8]| address..address.saturating_add(bytes.len() as u64);
         if self.sections.is_empty() {
-            let regions = self.regions.iter().filter(|region| region.executable);
+            let regions = self.regions.iter().filter(|region| region.executable).take(MOST_CODE_SEGMENTS);
             return regions.map(|region| span(region.address, region.bytes)).collect();
         }
         let is_code = |section: &&Section| {
             self.file.section_by_index(section.index).is_ok_and(|own| own.kind() == SectionKind::Text)
                 && !section.name.starts_with(b".plt")
         };
-        self.sections.iter().filter(is_code).map(|section| span(section.address, section.bytes)).collect()
+        self.up_to_the_files_size(self.sections.iter().filter(is_code))
+            .map(|section| span(section.address, section.bytes))
+            .collect()
+    }
+
+    pub fn procedure_linkage_tables(&self) -> impl Iterator<Item = &Section<'a>> {
+        self.up_to_the_files_size(self.sections_named(".plt"))
+    }
+
+    /// Sections can overlap without end, though no linker's do.
+    fn up_to_the_files_size<'s>(
+        &self,
+        sections: impl Iterator<Item = &'s Section<'a>>,
+    ) -> impl Iterator<Item = &'s Section<'a>>
+    where
+        'a: 's,
+    {
+        sections.scan(self.data.len(), |left, section| {
+            *left = left.checked_sub(section.bytes.len())?;
+            Some(section)
+        })
     }
 
     /// An address in code, as a disassembler would give it.

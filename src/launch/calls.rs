@@ -119,7 +119,7 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
     /// Each thunk or forwarder that turns up is one more address to look for.
     fn references(&mut self) -> Vec<Reference> {
         let mut decoder = (self.new_decoder)();
-        let has_plt = self.image.sections_named(".plt").next().is_some();
+        let has_plt = self.image.procedure_linkage_tables().next().is_some();
         let mut references = Vec::new();
         for _ in 0..MOST_ROUNDS {
             let has_plt_entries = self.entry_points.add_plt_entries(&mut decoder, self.image);

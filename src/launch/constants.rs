@@ -27,6 +27,8 @@ const LONGEST_CONSTRUCTOR: usize = 48;
 const LONGEST_COLD_RUN: usize = 64;
 /// The work on a function is bounded by this many steps for each of its bytes.
 const STEPS_PER_BYTE: u64 = 8;
+/// Each label keeps a machine.
+const MOST_LABELS: usize = 8192;
 /// How far before a call decoding starts, and how long it takes to fall in step with the instructions.
 const BYTES_BEFORE: u64 = 176;
 const BYTES_OUT_OF_STEP: u64 = 32;
@@ -117,6 +119,9 @@ impl<'i, 'a, D: Decoder> Evaluator<'_, 'i, 'a, D> {
     /// Every call to the runtime in `function`; none if it takes too long to be sure.
     pub fn whole_function(&mut self, function: &Range<u64>) -> Vec<Arrival<'i, 'a>> {
         let Labels { all: labels, open } = self.labels(function);
+        if labels.len() > MOST_LABELS {
+            return Vec::new();
+        }
         let (states, pending, arrivals) = Default::default();
         let mut analysis =
             Analysis { function: function.clone(), labels, states, pending, arrivals, steps: 0 };
@@ -236,7 +241,7 @@ impl<'i, 'a, D: Decoder> Evaluator<'_, 'i, 'a, D> {
     fn start_of_stretch(&mut self, function: u64, site: u64) -> Option<u64> {
         let end = site.checked_add(1)?;
         let mut address = end.saturating_sub(BYTES_BEFORE).max(function);
-        let in_step = if address == function { address } else { address + BYTES_OUT_OF_STEP };
+        let in_step = if address == function { address } else { address.saturating_add(BYTES_OUT_OF_STEP) };
         let (mut start, mut last_label) = (address, in_step);
         loop {
             if address <= last_label || start < last_label {

@@ -80,7 +80,7 @@ impl EntryPoints {
     /// Says whether there are any.
     pub fn add_plt_entries(&mut self, decoder: &mut impl Decoder, image: &Image) -> bool {
         let mut has_entries = false;
-        for section in image.sections_named(".plt") {
+        for section in image.procedure_linkage_tables() {
             for offset in (0..section.bytes.len() as u64).step_by(PLT_ALIGNMENT) {
                 let entry = section.address.wrapping_add(offset);
                 if let Some(function) = decoder.thunk_target(entry).and_then(|target| self.at(target)) {

@@ -25,6 +25,7 @@ use crate::register::HostModule;
 /// In instructions, as for the next.
 const LONGEST_PATH: usize = 400;
 const LONGEST_DETOUR: usize = 24;
+const MOST_BRANCHES: usize = 48;
 /// Unoptimized, a kernel's function calls a template's launcher, which calls the stub.
 const DEEPEST_STUB: usize = 3;
 /// How many of the branches before the pop may be the one that leads to `__cudaGetKernel`.
@@ -117,6 +118,7 @@ impl<'k> StubFinder<'k> {
                 Flow::Next(next) => next,
                 // Meeting a branch again means a loop, and the other way leads out of it.
                 Flow::Fork { target, .. } if detours.iter().any(|detour| detour.branch == address) => target,
+                Flow::Fork { .. } if detours.len() == MOST_BRANCHES => return None,
                 Flow::Fork { target, next } => {
                     detours.push(Detour { branch: address, target, registers: machine.registers });
                     next

@@ -10,6 +10,8 @@ use crate::host::Image;
 pub const STACK_TOP: u64 = 0x7ff0_0000_0000;
 /// Thread-local storage has a place of its own outside the image.
 pub const THREAD_LOCAL: u64 = 1 << 56;
+/// Past loading, machines are copied at every label, so their stacks must stay small.
+const MOST_REMEMBERED_WORDS: usize = 128;
 const WIDEST_STORE: usize = 64;
 const STACK_SIZE: u64 = 1 << 30;
 
@@ -108,6 +110,9 @@ impl<'i, 'a> Memory<'i, 'a> {
             (Some(address), Moment::Later) if !is_stack(address) => return,
             (Some(address), _) => address,
         };
+        if self.moment == Moment::Later && self.stack.len() >= MOST_REMEMBERED_WORDS {
+            self.clear_stack();
+        }
         let words = if is_stack(address) { &mut self.stack } else { &mut self.globals };
         let (mut at, mut left, mut value) =
             (address, size.min(WIDEST_STORE) as u64, value.filter(|_| size <= 8));

@@ -88,6 +88,28 @@ fn a_kernel_that_only_the_last_pass_skips_is_named() {
     check("--gpu A100 null-other-order.o").exits(0);
 }
 
+#[test]
+fn scrambled_host_code_ends_in_a_verdict() {
+    use object::{Object, ObjectSection};
+    let mut random = fastrand::Rng::with_seed(15);
+    for file in ["hip-x86_64.so", "hip-aarch64.so", "hip-x86_64.dll", "cuda-static.so"] {
+        let sound = std::fs::read(support::topic("launches").join(file)).unwrap();
+        let parsed = object::File::parse(&*sound).unwrap();
+        let (start, size) = parsed.section_by_name(".text").unwrap().file_range().unwrap();
+        let mut with_findings = 0;
+        for _ in 0..60 {
+            let mut scrambled = sound.clone();
+            (0..20).for_each(|_| scrambled[random.u64(start..start + size) as usize] = random.u8(..));
+            let report = fatlint::check_bytes(file, &scrambled, &fatlint::Options::default());
+            assert!(!format!("{:?}", report.files).contains("panick"), "{:?}", report.files);
+            with_findings +=
+                usize::from(report.findings.iter().any(|one| one.rule == fatlint::Rule::LaunchLimit));
+        }
+        // Most of the damage spares the constructor and some launch, so the analysis did run.
+        assert!(with_findings > 10, "{file}: {with_findings}");
+    }
+}
+
 /// In a large file only the instructions just before each call are carried out.
 #[test]
 fn much_launching_code_still_gives_what_is_certain_and_no_more() {
