@@ -3,6 +3,7 @@
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
 // expect: warning partial-kernel | sort<90, 64> | gfx1030
+// expect: warning hollow-kernel | sort<1030, 32> | gfx90a
 #include "minihip.h"
 #ifdef __gfx1030__
 constexpr int native = 1030, lanes = 32;
