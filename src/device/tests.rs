@@ -46,7 +46,8 @@ fn each_body_is_what_its_kernel_is_named_for() {
         assert!(object.kernels.len() >= 10, "{target}");
         for kernel in &object.kernels {
             let name = crate::text::lossy(code.names.get(kernel.name));
-            if !name.starts_with(&format!("{:?}_", kernel.body)) {
+            let is_sound = name.starts_with("Sound_") && !kernel.body.is_hollow();
+            if !is_sound && !name.starts_with(&format!("{:?}_", kernel.body)) {
                 wrong.push(format!("{target}: {name} is {:?}", kernel.body));
             }
         }

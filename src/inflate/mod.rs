@@ -82,6 +82,7 @@ struct Workspace {
 }
 
 const HUGE_PAGE: usize = 2 << 20;
+const MOST_TO_SPARE: usize = 32 << 20;
 
 impl Inflater {
     pub fn new(limits: &Limits) -> Self {
@@ -154,7 +155,12 @@ impl Workspace {
     fn new(size: usize) -> Result<Self, Gap> {
         let refused =
             || Gap::new(GapKind::Limit, format!("no memory to inflate {}", text::byte_size(size as u64)));
-        let buffer = MmapMut::map_anon(size.max(1).next_multiple_of(HUGE_PAGE)).map_err(|_| refused())?;
+        // Room to spare costs nothing until it is written, and saves starting over for the next block.
+        let buffer = MmapMut::map_anon(
+            size.saturating_add(size.saturating_mul(7).min(MOST_TO_SPARE)).max(1).next_multiple_of(HUGE_PAGE),
+        )
+        .or_else(|_| MmapMut::map_anon(size.max(1)))
+        .map_err(|_| refused())?;
         #[cfg(target_os = "linux")]
         if size >= HUGE_PAGE / 8 {
             // Only a hint: without huge pages the same work is slower.

@@ -178,8 +178,9 @@ fn explanation(hollow_on: &[Target], real_on: &[Target], platform: &Platform) ->
                 || real.iter().any(|target| target.number == *number && target.suffix.is_some()))
     };
     if let Some(number) = plain.filter(wants_suffix).min() {
+        let needs = if real.is_empty() { "may need" } else { "needs" };
         let cause =
-            format!("its body needs the features of sm_{number}a, which a build for sm_{number} lacks");
+            format!("its body {needs} the features of sm_{number}a, which a build for sm_{number} lacks");
         return (cause, build(format!("{number}a")));
     }
     if real_on.is_empty() {

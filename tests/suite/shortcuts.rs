@@ -13,7 +13,9 @@ fn findings(file: &str, target: &str, options: &[&str]) -> Vec<Value> {
     let concerns_it = |finding: &&Value| finding["targets"].as_array().unwrap().contains(&json!(target));
     let summary = |finding: &Value| {
         let symbol = &finding["symbols"][0];
-        json!([finding["rule"], finding["severity"], symbol["name"], symbol["detail"]])
+        // A launch's detail ends with the targets that it fails on.
+        let detail = symbol["detail"].as_str().and_then(|detail| detail.split("the limit is").next());
+        json!([finding["rule"], finding["severity"], symbol["name"], detail])
     };
     report["findings"].as_array().unwrap().iter().filter(concerns_it).map(summary).collect()
 }

@@ -121,6 +121,9 @@ impl Paths {
             Body::Unknown
         } else if self.prints {
             Body::Prints
+        } else if self.traps || self.fails_assertion {
+            // Its work may be to check its arguments.
+            Body::Unknown
         } else {
             Body::Returns
         }
@@ -235,7 +238,7 @@ mod tests {
 
     #[test]
     fn every_path_counts() {
-        let listings: [(&[(Action, bool)], Body); 11] = [
+        let listings: [(&[(Action, bool)], Body); 12] = [
             (&[(Nothing, ALWAYS), (Exit, ALWAYS), (Work, ALWAYS)], Body::Returns),
             (&[(Exit, MAYBE), (Print, ALWAYS), (Exit, ALWAYS)], Body::Prints),
             (&[(Exit, MAYBE), (Work, ALWAYS), (Exit, ALWAYS)], Body::Works),
@@ -246,6 +249,7 @@ mod tests {
             (&[(Jump(0), MAYBE), (Exit, ALWAYS)], Body::Unknown),
             (&[(Call(0), ALWAYS), (Trap, ALWAYS)], Body::Unknown),
             (&[(Jump(9), MAYBE), (Trap, ALWAYS)], Body::Unknown),
+            (&[(Exit, MAYBE), (FailAssertion, ALWAYS)], Body::Unknown),
             (&[(Opaque, ALWAYS), (Exit, ALWAYS)], Body::Unknown),
         ];
         for (listing, expected) in listings {

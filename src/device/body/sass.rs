@@ -264,7 +264,7 @@ impl<'f, 'a> Sass<'f, 'a> {
 }
 
 impl InstructionSet for Sass<'_, '_> {
-    const MOST_STEPS: usize = 20_000;
+    const MOST_STEPS: usize = 4_000;
 
     fn decode(&mut self, place: Place) -> Option<Instruction> {
         match self.capability {

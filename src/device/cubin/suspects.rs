@@ -18,7 +18,7 @@ const CALL_WITH_ARGUMENTS: u32 = 24;
 const ASSERTION: u32 = 28;
 const MESSAGE: u32 = 64;
 /// A kernel with more bytes than this does more than print, on every target.
-const LONGEST_GREETING: u32 = 4096;
+const LONGEST_STUB: u32 = 4096;
 /// A trap may stand between a failed assertion and the exit.
 const FROM_CALL_TO_EXIT: u32 = 2;
 
@@ -47,15 +47,19 @@ pub fn body(kernel: &Kernel, attributes: &KernelAttributes, tables: &Tables) -> 
     let ends_with_a_call = attributes
         .last_external_call
         .is_some_and(|call| length.abs_diff(call / instruction_size) <= FROM_CALL_TO_EXIT);
-    let is_suspect = length <= BARE_CALL
-        || (length <= CALL_WITH_ARGUMENTS
-            && !(FEWEST_REGISTERS + 1..REGISTERS_OF_A_CALLER).contains(&kernel.registers))
-        || (length <= ASSERTION && calls(b"__assertfail"))
+    let fewest_registers =
+        if capability < sass::FIRST_WIDE { TOO_FEW_FOR_AN_ADDRESS } else { FEWEST_REGISTERS };
+    let is_idle_or_calls = kernel.registers <= fewest_registers || kernel.registers >= REGISTERS_OF_A_CALLER;
+    // The functions that a kernel calls count toward its size, unless they were compiled apart.
+    let is_small = kernel.code_size <= LONGEST_STUB;
+    let is_suspect = (is_small && length <= BARE_CALL)
+        || (is_small && length <= CALL_WITH_ARGUMENTS && is_idle_or_calls)
+        || (length <= ASSERTION && attributes.exits == 1 && calls(b"__assertfail"))
         || (length <= MESSAGE && (tables.has_line_table || calls(b"vprintf")))
         || (attributes.exits == 1 && ends_with_a_call);
     if is_suspect {
         None
-    } else if kernel.code_size <= LONGEST_GREETING && calls(b"vprintf") {
+    } else if is_small && calls(b"vprintf") {
         // It may only print, like a shorter build of it for another target.
         Some(Body::Unknown)
     } else {

@@ -1,4 +1,4 @@
-// Each kernel's name starts with what its body is, on every target.
+// Each kernel's name starts with what its body is, on every target. "Sound" is any that is not hollow.
 #include <cassert>
 #include <cstdio>
 
@@ -10,7 +10,7 @@ __device__ __noinline__ void store(int *out) { *out = 1; }
 
 extern "C" {
 __global__ void Returns_at_once(int *) {}
-__global__ void Returns_if_its_argument_is_right(int count) { assert(count > 0); }
+__global__ void Sound_as_it_checks_its_argument(int count) { assert(count > 0); }
 __global__ void Prints_in_one_thread(int *) {
   if (threadIdx.x == 0) printf("needs a newer GPU\n");
 }
