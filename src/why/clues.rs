@@ -1,9 +1,8 @@
 //! What an error line, a log or a bare name says about the failure.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex::bytes::Captures;
 
 use super::symptom::Symptom;
 use crate::gpu::{Driver, Gpu};
@@ -12,71 +11,61 @@ use crate::text;
 
 /// A log that repeats thousands of names has its answer in the first ones.
 const MOST_OF_A_KIND: usize = 64;
-/// How often one message is looked at, so that a log that repeats it costs no more than reading it.
-const MOST_MATCHES: usize = 10_000;
-/// The end of a log, where a kernel's last words are.
-const LAST_BYTES: usize = 256 << 10;
-
-struct Message {
-    symptom: Option<Symptom>,
-    pattern: Regex,
-}
-
-fn compiled(pattern: &str) -> Option<Regex> {
-    RegexBuilder::new(pattern).unicode(false).case_insensitive(true).multi_line(true).crlf(true).build().ok()
-}
-
-fn message_rows() -> impl Iterator<Item = Vec<&'static str>> {
-    let rows = include_str!("messages.txt").lines().filter(|line| !line.starts_with('#') && !line.is_empty());
-    rows.map(|row| row.split(" | ").map(str::trim).collect())
-}
-
-static MESSAGES: LazyLock<Vec<Message>> = LazyLock::new(|| {
-    let message =
-        |row: Vec<&str>| Some(Message { symptom: Symptom::named(row[0]), pattern: compiled(row.get(1)?)? });
-    message_rows().filter_map(message).collect()
-});
 
 #[derive(Default)]
 pub struct Clues {
     pub symptoms: BTreeSet<Symptom>,
+    /// Kernels and device variables.
     pub names: Vec<Pattern>,
-    /// What a linker could not find.
-    pub symbols: Vec<Pattern>,
-    pub gpus: Vec<Gpu>,
-    pub driver: Option<Driver>,
+    pub undefined: Vec<Undefined>,
     /// The files that a library could not open.
     pub paths: Vec<String>,
     /// The size of the block that was refused.
     pub threads: Option<u32>,
-    /// The parts of every path and the name of every library in it, in lower case.
-    pub mentioned: BTreeSet<String>,
-    pub last_words: String,
+    /// The text around the first error and at the end, where tracebacks and a kernel's last words are.
+    pub excerpt: String,
+    gpus: Best<Gpu>,
+    drivers: Best<Driver>,
+}
+
+/// A symbol that a linker could not find.
+pub struct Undefined {
+    pub symbol: Pattern,
+    /// Its symbol version, which NVIDIA's libraries name after themselves.
+    pub library: Option<String>,
+}
+
+/// What the most trusted message said, of those that said anything.
+struct Best<T> {
+    /// That message's place in the table.
+    rank: usize,
+    values: Vec<T>,
+}
+
+impl<T> Default for Best<T> {
+    fn default() -> Self {
+        Self { rank: usize::MAX, values: Vec::new() }
+    }
+}
+
+impl<T: PartialEq> Best<T> {
+    fn offer(&mut self, rank: usize, value: impl FnOnce() -> Option<T>) {
+        if rank > self.rank {
+            return;
+        }
+        let Some(value) = value() else { return };
+        if rank < self.rank {
+            *self = Self { rank, values: vec![value] };
+        } else if !self.values.contains(&value) && self.values.len() < MOST_OF_A_KIND {
+            self.values.push(value);
+        }
+    }
 }
 
 impl Clues {
     pub fn parse(text: &str) -> Self {
-        let log = tidied(text);
-        let mut clues = Self::default();
-        for message in MESSAGES.iter() {
-            let has_gpus = !clues.gpus.is_empty();
-            for found in message.pattern.captures_iter(&log).take(MOST_MATCHES) {
-                clues.symptoms.extend(message.symptom);
-                clues.take_groups(&found, has_gpus);
-            }
-        }
-        let last_words = text::lossy(&log[log.len().saturating_sub(LAST_BYTES)..]).into_owned();
-        if clues.names.is_empty() && clues.symbols.is_empty() {
-            clues.take_bare_names(&last_words);
-        }
-        let is_a_path = |word: &&str| {
-            word.contains(['/', '\\']) || [".so", ".dll", ".pyd"].iter().any(|end| word.contains(end))
-        };
-        let paths =
-            last_words.split([' ', '\n', '"', '\'', '(', ')', '[', ']', ':', ',', '+']).filter(is_a_path);
-        clues.mentioned = paths.flat_map(|path| path.split(['/', '\\'])).map(str::to_lowercase).collect();
-        clues.last_words = last_words;
-        clues
+        // Reading from memory cannot fail.
+        super::log::read(text.as_bytes()).unwrap_or_default()
     }
 
     /// Whether it holds no message that is known, and no name.
@@ -88,66 +77,64 @@ impl Clues {
         self.symptoms.contains(&symptom)
     }
 
-    fn take_groups(&mut self, found: &Captures, has_gpus: bool) {
+    pub fn gpus(&self) -> &[Gpu] {
+        &self.gpus.values
+    }
+
+    pub fn driver(&self) -> Option<Driver> {
+        self.drivers.values.first().copied()
+    }
+
+    pub(super) fn take_groups(&mut self, found: &Captures, rank: usize) {
         let group = |name: &str| found.name(name).map(|group| text::lossy(group.as_bytes()));
-        group("name").iter().for_each(|name| add_name(&mut self.names, name));
-        group("symbol").iter().for_each(|symbol| add_name(&mut self.symbols, symbol));
-        if let Some(gpu) = group("gpu").filter(|_| !has_gpus).and_then(|text| gpu(&text))
-            && !self.gpus.contains(&gpu)
-            && self.gpus.len() < MOST_OF_A_KIND
-        {
-            self.gpus.push(gpu);
+        self.gpus.offer(rank, || gpu(&group("gpu")?));
+        self.drivers.offer(rank, || driver(&group("driver")?));
+        self.threads = self.threads.or_else(|| threads(&group("threads")?));
+        if let Some(name) = group("name") {
+            self.add_name(&name);
         }
-        self.driver = self.driver.or_else(|| driver(&group("driver")?));
+        if let Some(symbol) = group("symbol") {
+            self.add_undefined(&symbol, group("library").map(String::from));
+        }
         if let Some(path) = group("path").map(|path| path.replace('\\', "/"))
             && !self.paths.contains(&path)
             && self.paths.len() < MOST_OF_A_KIND
         {
             self.paths.push(path);
         }
-        let sides = group("threads");
-        let product = |sides: &str| {
-            sides.split(',').try_fold(1u32, |all, side| all.checked_mul(side.trim().parse().ok()?))
-        };
-        self.threads = self.threads.or_else(|| product(&sides?));
     }
 
-    /// Mangled names anywhere in a text with no known message, or one line that is a name and nothing else.
-    fn take_bare_names(&mut self, text: &str) {
-        if !self.symptoms.is_empty() {
-            return;
+    pub(super) fn take_excerpt(&mut self, excerpt: String) {
+        if self.is_unknown() {
+            bare_names(&excerpt).into_iter().for_each(|name| self.add_name(name));
         }
-        let lines: Vec<&str> = text.split('\n').map(str::trim).filter(|line| !line.is_empty()).collect();
-        let words = text.split([' ', '\n', '\'', '"', ',', '(', ')', '=', ':']);
-        let mangled: Vec<&str> = words.filter(|word| word.len() > 4 && Abi::of(word) != Abi::Plain).collect();
-        match lines[..] {
-            [line] if mangled.is_empty() && !head(line).contains(' ') && !is_an_error_code(line) => {
-                add_name(&mut self.names, line)
-            }
-            _ => mangled.iter().for_each(|name| add_name(&mut self.names, name)),
-        }
+        self.excerpt = excerpt;
+    }
+
+    fn add_name(&mut self, text: &str) {
+        let known = self.names.iter();
+        self.names.extend(new_name(known, text));
+    }
+
+    fn add_undefined(&mut self, text: &str, library: Option<String>) {
+        let symbol = new_name(self.undefined.iter().map(|known| &known.symbol), text);
+        self.undefined.extend(symbol.map(|symbol| Undefined { symbol, library }));
     }
 }
 
-/// Without colour codes, with one kind of line end, and with single spaces: terminals and editors change all three.
-fn tidied(text: &str) -> Vec<u8> {
-    let mut tidy = Vec::with_capacity(text.len());
-    let mut rest = text.as_bytes();
-    while let Some((&byte, after)) = rest.split_first() {
-        rest = after;
-        match byte {
-            0x1b if rest.first() == Some(&b'[') => {
-                let end = rest[1..].iter().position(u8::is_ascii_alphabetic);
-                rest = end.map_or(&[][..], |end| &rest[end + 2..]);
-            }
-            b'\r' | b'\n' if tidy.last() == Some(&b'\n') => {}
-            b'\r' | b'\n' => tidy.push(b'\n'),
-            b' ' | b'\t' if tidy.last() == Some(&b' ') => {}
-            b' ' | b'\t' => tidy.push(b' '),
-            other => tidy.push(other),
-        }
-    }
-    tidy
+fn new_name<'p>(mut known: impl ExactSizeIterator<Item = &'p Pattern>, text: &str) -> Option<Pattern> {
+    let name = leading_name(text.trim_matches(['"', '\'', ' ']).trim_start_matches('`'));
+    let is_new = known.len() < MOST_OF_A_KIND && known.all(|pattern| pattern.text != name);
+    (is_new && !name.is_empty()).then(|| Pattern::new(name))
+}
+
+/// Mangled names anywhere in the text, or its one line if that is a name and nothing else.
+fn bare_names(text: &str) -> Vec<&str> {
+    let words = text.split([' ', '\n', '\'', '"', ',', '(', ')', '=', ':']);
+    let mangled: Vec<&str> = words.filter(|word| word.len() > 4 && Abi::of(word) != Abi::Plain).collect();
+    let line = text.trim();
+    let is_a_name = !line.contains('\n') && !head(line).contains(' ') && !is_an_error_code(line);
+    if mangled.is_empty() && is_a_name { vec![line] } else { mangled }
 }
 
 /// `cudaErrorUnknown`, `CUDA_ERROR_INVALID_CONTEXT`, `CUBLAS_STATUS_EXECUTION_FAILED`.
@@ -157,6 +144,7 @@ fn is_an_error_code(word: &str) -> bool {
         || word.starts_with("rocblas_status_")
 }
 
+/// A target, a compute capability, or a product's name that other words may follow.
 fn gpu(text: &str) -> Option<Gpu> {
     let id = text.trim_end_matches(':').to_lowercase();
     if id.starts_with("gfx") {
@@ -164,8 +152,9 @@ fn gpu(text: &str) -> Option<Gpu> {
         return Some(Gpu::reported(&id))
             .filter(|gpu| !gpu.target().is_generic() && gpu.target().amd_version().is_some());
     }
-    // nvidia-smi cuts a long name short with dots.
-    text.replace(", minor=", ".").trim_end_matches('.').parse().ok()
+    let text = text.replace(", minor=", ".");
+    let ends = [text.len()].into_iter().chain(text.rmatch_indices(' ').map(|(at, _)| at));
+    ends.map(|end| &text[..end]).find_map(|start| start.parse().ok())
 }
 
 fn driver(text: &str) -> Option<Driver> {
@@ -176,12 +165,9 @@ fn driver(text: &str) -> Option<Driver> {
     }
 }
 
-fn add_name(names: &mut Vec<Pattern>, text: &str) {
-    let text = text.trim_matches(['"', '\'', ' ']).trim_start_matches('`');
-    let name = leading_name(text);
-    if !name.is_empty() && names.len() < MOST_OF_A_KIND && names.iter().all(|known| known.text != name) {
-        names.push(Pattern::new(name));
-    }
+/// 1024 for `32, 32, 1`.
+fn threads(sides: &str) -> Option<u32> {
+    sides.split(',').try_fold(1u32, |all, side| all.checked_mul(side.trim().parse().ok()?))
 }
 
 /// A demangled name up to its first bracket, which has no spaces.
@@ -213,13 +199,55 @@ fn leading_name(text: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::Clues;
 
     #[test]
-    fn every_message_has_a_symptom_a_sound_pattern_and_a_source() {
-        for row in message_rows() {
-            assert!(row.len() == 3 && (row[0] == "-" || Symptom::named(row[0]).is_some()), "{row:?}");
-            assert!(compiled(row[1]).is_some(), "{}", row[1]);
+    fn each_program_names_its_gpu_and_driver_in_its_own_way() {
+        for (log, expected) in [
+            ("| NVIDIA-SMI 550.54.14  Driver Version: 550.54.14  CUDA Version: 12.4 |", "12.4"),
+            ("| NVIDIA-SMI 610.43.02  KMD Version: 610.43.02  CUDA UMD Version: 13.3 |", "13.3"),
+            ("|   0  NVIDIA A100-SXM4-80GB   On |\n|   1  Tesla T4   Off | 0000:01 |", "sm_80 sm_75"),
+            ("|   0  NVIDIA GeForce RTX 4060 ...  WDDM  |", "sm_89"),
+            ("name, compute_cap, driver_version\nNVIDIA Z9, 9.0, 580.178.04", "sm_90 13.0"),
+            ("GPU models and configuration : GPU 0: NVIDIA L4\nNvidia driver version : 535.1", "sm_89 12.2"),
+            ("GPU models and configuration: AMD Radeon Graphics (gfx1151)", "gfx1151"),
+            ("_CudaDeviceProperties(name='Z9', major=8, minor=6, total_memory=1MB)", "sm_86"),
+            ("_CudaDeviceProperties(name='AMD Radeon Graphics', major=11, minor=0, total", ""),
+            ("The NVIDIA driver on your system is too old (found version 11040).", "11.4"),
+            ("  Device 0: NVIDIA Z9, compute capability 8.6, VMM: yes", "sm_86"),
+            ("  Device 0: AMD Radeon RX 7900 XTX, compute capability 11.0, VMM: no", "gfx1100"),
+            ("  Device 0: AMD Radeon Graphics, gfx906:sramecc+:xnack- (0x906)", "gfx906:sramecc+:xnack-"),
+            ("id=0 library=cuda variant=v12 compute=8.9 driver=12.4 name=x", "sm_89 12.4"),
+            ("id=0 library=rocm compute=11.0 driver=6.3", ""),
+            ("name: GeForce GTX 1070 computeCapability: 6.1", "sm_61"),
+            ("Device: cuda:0 NVIDIA GeForce RTX 5090 : cudaMallocAsync", "sm_120"),
+            ("Copyright (c) 2005-2024 NVIDIA Corporation\nnvidia-cublas-cu12 12.1", ""),
+            // The target that was asked for counts for more than the machine's other GPUs.
+            ("  Name: gfx1036\nMissing CO for these ISAs - \n:1: amdgcn-amd-amdhsa--gfx1100", "gfx1100"),
+        ] {
+            let clues = Clues::parse(log);
+            let gpus = clues.gpus().iter().map(|gpu| gpu.target().to_string());
+            let found: Vec<String> = gpus.chain(clues.driver().map(|driver| driver.to_string())).collect();
+            assert_eq!(found.join(" "), expected, "{log}");
+        }
+    }
+
+    #[test]
+    fn each_linker_names_the_symbol_in_its_own_way() {
+        for (log, symptom, symbol) in [
+            ("a.o:(.text+0x8): undefined reference to `void f<int>(int*)'", "link", "void f<int>(int*)"),
+            ("undefined reference to ‘cudaFree@libcudart.so.12’", "link", "cudaFree"),
+            ("ld.lld: error: undefined hidden symbol: __hip_fatbin_12", "link", "__hip_fatbin_12"),
+            ("ImportError: /a/b.so: undefined symbol: cudaFree, version libcudart.so.12", "load", "cudaFree"),
+            ("./app: symbol lookup error: ./app: undefined symbol: _Z1fv", "load", "_Z1fv"),
+            ("error LNK2019: unresolved external symbol cudaFree referenced in function my_main", "link", "cudaFree"),
+            (r#"error LNK2019: unresolved external symbol "void f(void)" (?f@@YAXXZ) ref"#, "link", "?f@@YAXXZ"),
+            (r#"error LNK2001: Nicht aufgelöstes externes Symbol "__cudaRegisterVar"."#, "link", "__cudaRegisterVar"),
+        ] {
+            let clues = Clues::parse(log);
+            let symptoms: Vec<&str> = clues.symptoms.iter().map(|one| one.name()).collect();
+            let symbols: Vec<&str> = clues.undefined.iter().map(|one| one.symbol.text.as_str()).collect();
+            assert_eq!((symptoms, symbols), (vec![symptom], vec![symbol]), "{log}");
         }
     }
 }

@@ -5,17 +5,19 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 
 use super::symptom::Symptom;
-use super::{Certainty, Clues, Lead, Sighting};
-use crate::gpu::{Platform, Target};
+use super::{Certainty, Clues, Lead, Sighting, echo};
+use crate::gpu::{Platform, Target, Vendor};
 use crate::model::{Body, CodeObject, Kernel, Loading, Module};
 use crate::name::{self, Likeness};
-use crate::rules::{Rule, Topic};
+use crate::rules::{self, Bound, Rule, Topic};
 use crate::scan::Scanned;
 use crate::{bytes, text};
 
 const KERNELS_SHOWN: usize = 5;
-/// Shorter texts turn up in a log by chance.
-const SHORTEST_MESSAGE: usize = 16;
+/// What a launch is taken to have asked for, where the text does not say.
+const LARGEST_BLOCK: u64 = 1024;
+pub const IF_HOLLOW_IS_INSTALLED: &str =
+    "install a build that was made for this GPU, or turn off the feature that uses the kernel";
 
 /// A kernel in a code object that one of the GPUs loads.
 struct Loaded<'m> {
@@ -30,7 +32,7 @@ pub fn leads(scanned: &Scanned, clues: &Clues, sightings: &[Sighting], platform:
     let search =
         Search { scanned, clues, platform, named: named.map(|sighting| sighting.name.as_bytes()).collect() };
     let mut leads = Vec::new();
-    if clues.has(Symptom::Hollow) || clues.is_unknown() {
+    if clues.symptoms.iter().any(|symptom| symptom.is_a_kernels_own()) || clues.is_unknown() {
         leads.extend(search.hollow());
     }
     if clues.has(Symptom::Hostcall) {
@@ -40,7 +42,7 @@ pub fn leads(scanned: &Scanned, clues: &Clues, sightings: &[Sighting], platform:
         leads.extend(search.small_blocks());
     }
     if search.named.is_empty()
-        && (clues.has(Symptom::NoName) || clues.has(Symptom::NoVariable) || clues.symptoms.is_empty())
+        && (clues.has(Symptom::NoName) || clues.has(Symptom::NoVariable))
     {
         leads.extend(search.absent_from_embedded_code());
     }
@@ -93,71 +95,42 @@ impl<'s> Search<'s, '_> {
     /// A kernel that only prints or stops, and whose name or own words are in the log.
     fn hollow(&self) -> Option<Lead> {
         let (mut kernels, is_named) =
-            self.kernels(|_, kernel| !matches!(kernel.body, Body::Works | Body::Returns));
+            self.kernels(|_, kernel| kernel.body.is_hollow() && kernel.body != Body::Returns);
         if !is_named {
-            let places: BTreeSet<(usize, usize)> =
-                kernels.iter().map(|one| (one.module, one.object.entry)).collect();
-            let echoed: BTreeSet<(usize, usize)> =
-                places.into_iter().filter(|(module, entry)| self.is_echoed(*module, *entry)).collect();
-            kernels.retain(|one| echoed.contains(&(one.module, one.object.entry)));
+            self.keep_echoed(&mut kernels);
         }
         let targets = targets_of(&kernels);
-        let first = targets.first()?;
-        let message = format!(
-            "on {}, the body of {} is only this failure",
-            text::listed(&targets, 4),
-            counted_names(&kernels)
-        );
-        let fix = match first.capability() {
-            Some(capability) if capability.suffix.is_none() && capability.number >= 90 => {
-                format!(
-                    "build with -gencode arch=compute_{0}a,code=sm_{0}a, which has the instructions that only this GPU has",
-                    capability.number
-                )
-            }
-            _ if first.compiles_at_load() => {
-                "build machine code for this GPU, since PTX for an older one keeps that one's #if".into()
-            }
-            _ => {
-                "build for a target that passes the kernel's #if, or launch another kernel on this GPU".into()
-            }
-        };
+        let fix = hollow_fix(targets.first()?);
+        let message =
+            format!("on {}, the body of {} is only this failure", text::listed(&targets, 4), counted_names(&kernels));
+        let lead = self.lead(true, Some(Rule::HollowKernel), message);
         Some(
-            with_details(self.lead(true, Some(Rule::HollowKernel), message), &kernels, |_| String::new())
-                .advise(Topic::Fix, fix),
+            with_details(lead, &kernels, |_| String::new())
+                .advise(Topic::Fix, fix)
+                .advise(Topic::IfInstalled, IF_HOLLOW_IS_INSTALLED),
         )
     }
 
-    fn is_echoed(&self, module: usize, entry: usize) -> bool {
-        let mut is_echoed = false;
-        // The module has been read once already.
-        let _ = self.scanned.code(
-            module,
-            |index, _| index == entry,
-            |_, _, code| {
-                let spelt_out = ptx_strings(code);
-                let texts = code.split(|byte| *byte == 0).chain(spelt_out.iter().map(Vec::as_slice));
-                // printf fills in what follows a `%`.
-                let pieces = texts
-                    .filter(|text| text.len() < 1024)
-                    .flat_map(|text| text.split(|byte| b"%\n\0".contains(byte)));
-                is_echoed =
-                    pieces.map(|piece| piece.get(2..).unwrap_or_default().trim_ascii()).any(|piece| {
-                        piece.len() >= SHORTEST_MESSAGE
-                            && piece.contains(&b' ')
-                            && bytes::contains(self.clues.last_words.as_bytes(), piece)
-                    });
-                Ok(())
-            },
-        );
-        is_echoed
+    fn keep_echoed(&self, kernels: &mut Vec<Loaded>) {
+        let place = |one: &Loaded| (one.module, one.object.entry);
+        let mut places: BTreeSet<(usize, usize)> = kernels.iter().map(place).collect();
+        places.retain(|(module, entry)| echo::is_echoed(self.scanned, *module, *entry, &self.clues.excerpt));
+        kernels.retain(|one| places.contains(&place(one)));
+        // A code object's kernels share its texts, but a message often has its kernel's name too.
+        let is_mentioned = |one: &Loaded| {
+            let family = name::family(&text::lossy(one.name));
+            self.clues.excerpt.contains(family.rsplit("::").next().unwrap_or_default())
+        };
+        if kernels.iter().any(is_mentioned) {
+            kernels.retain(is_mentioned);
+        }
     }
 
     fn hostcalls(&self) -> Option<Lead> {
         let (kernels, is_named) = self.kernels(|_, kernel| kernel.uses_hostcall);
         kernels.first()?;
         let message = format!(
-            "device-side printf or assert in {} needs PCIe atomics, which this machine lacks",
+            "device-side printf or assert in {} needs PCIe atomics, or HIP refuses the launch",
             counted_names(&kernels)
         );
         let lead = with_details(self.lead(is_named, None, message), &kernels, |_| String::new());
@@ -168,20 +141,24 @@ impl<'s> Search<'s, '_> {
     }
 
     fn small_blocks(&self) -> Option<Lead> {
-        const LARGEST_BLOCK: u32 = 1024;
-        let asked = self.clues.threads.unwrap_or(LARGEST_BLOCK);
-        let (mut kernels, is_named) = self
-            .kernels(|object, kernel| largest_block(object, kernel).is_some_and(|(most, _)| most < asked));
+        let asked = self.clues.threads.map_or(LARGEST_BLOCK, u64::from);
+        // NVIDIA's runtime has another message for a block past the launch bounds.
+        let is_too_small = |object: &CodeObject, kernel: &Kernel| {
+            let limit = rules::largest_block(kernel, &object.target);
+            limit.threads < asked && (limit.bound == Bound::Registers || object.target.vendor() == Vendor::Amd)
+        };
+        let (mut kernels, is_named) = self.kernels(is_too_small);
         kernels.sort_by_key(|one| std::cmp::Reverse(one.kernel.registers));
         kernels.first()?;
         let message = format!("{} cannot take a block of {asked} threads", counted_names(&kernels));
         let limit = |one: &Loaded| {
-            largest_block(one.object, one.kernel).map_or_else(String::new, |(most, bound)| {
-                format!(": at most {most} on {}, for {bound}", one.object.target)
-            })
+            let target = &one.object.target;
+            format!(": on {target}, {}", rules::largest_block(one.kernel, target).describe())
         };
-        let lead = with_details(self.lead(is_named, Some(Rule::LaunchLimit), message), &kernels, limit);
-        Some(lead.advise(Topic::Fix, "launch smaller blocks, or give the kernel __launch_bounds__ for the size that it is launched with"))
+        Some(
+            with_details(self.lead(is_named, Some(Rule::LaunchLimit), message), &kernels, limit)
+                .advise(Topic::Fix, "launch smaller blocks, or give the kernel __launch_bounds__ for the size that it is launched with"),
+        )
     }
 
     /// The program holds the name that it asked the driver for, and its images do not.
@@ -190,12 +167,11 @@ impl<'s> Search<'s, '_> {
             self.scanned.binary.modules.iter().filter(|module| module.loading == Loading::OnRequest);
         let targets = Target::by_age(embedded.flat_map(|module| module.device.targets()).collect());
         targets.first()?;
-        let name =
-            self.clues.names.iter().find(|name| bytes::contains(self.scanned.file, name.text.as_bytes()))?;
+        let name = self.clues.names.iter().find(|name| bytes::contains(self.scanned.file, name.text.as_bytes()))?;
         let message =
             format!("the program asks for {}, which its embedded code lacks", name::readable(&name.text));
         Some(
-            self.lead(true, Some(Rule::MissingKernel), message)
+            self.lead(true, Some(Rule::MissingKernel), message).named(false)
                 .advise(Topic::BuiltFor, text::all_listed(&targets))
                 .advise(Topic::LikelyCause, "the kernel stands under an #if that these targets do not pass")
                 .advise(Topic::Fix, "build for a later GPU, or do not ask for this kernel on older ones"),
@@ -203,8 +179,21 @@ impl<'s> Search<'s, '_> {
     }
 }
 
-fn largest_block(_object: &CodeObject, kernel: &Kernel) -> Option<(u32, String)> {
-    (kernel.most_threads > 0).then(|| (kernel.most_threads.into(), "its launch bounds".into()))
+fn hollow_fix(target: &Target) -> String {
+    /// From here on NVIDIA has instructions that only an `a` target may use.
+    const FIRST_WITH_OWN_FEATURES: u32 = 90;
+    match target.capability() {
+        Some(capability) if capability.suffix.is_none() && capability.number >= FIRST_WITH_OWN_FEATURES => {
+            format!(
+                "build with -gencode arch=compute_{0}a,code=sm_{0}a, which has the instructions that only this GPU has",
+                capability.number
+            )
+        }
+        _ if target.compiles_at_load() => {
+            "build machine code for this GPU, since PTX for an older one keeps that one's #if".into()
+        }
+        _ => "build for a target that passes the kernel's #if, or launch another kernel on this GPU".into(),
+    }
 }
 
 fn targets_of(kernels: &[Loaded]) -> Vec<Target> {
@@ -219,6 +208,7 @@ fn counted_names(kernels: &[Loaded]) -> String {
 fn with_details(mut lead: Lead, kernels: &[Loaded], more: impl Fn(&Loaded) -> String) -> Lead {
     let mut seen = HashSet::default();
     let distinct: Vec<&Loaded> = kernels.iter().filter(|one| seen.insert(one.name)).collect();
+    lead.kernels = distinct.iter().map(|one| text::lossy(one.name).into()).collect();
     for one in distinct.iter().take(KERNELS_SHOWN) {
         let name = name::shorten(&name::readable(&text::lossy(one.name)), 80);
         lead = lead.advise(Topic::Detail, format!("{name}{}", more(one)));
@@ -229,12 +219,3 @@ fn with_details(mut lead: Lead, kernels: &[Loaded], more: impl Fn(&Loaded) -> St
     }
 }
 
-/// PTX writes a string as `= {69, 82, 82};`.
-fn ptx_strings(code: &[u8]) -> Vec<Vec<u8>> {
-    let string = |start: usize| {
-        let list = &code[start..code.len().min(start + 4096)];
-        let numbers = str::from_utf8(&list[..memchr::memchr(b'}', list)?]).ok()?.split(',');
-        numbers.map(|number| number.trim().parse().ok()).collect()
-    };
-    memchr::memmem::find_iter(code, b"] = {").filter_map(|at| string(at + "] = {".len())).collect()
-}

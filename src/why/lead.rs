@@ -35,6 +35,9 @@ pub struct Lead {
     /// The text names one of its kernels, or holds its words.
     #[serde(skip)]
     pub(super) is_named: bool,
+    /// The kernels that it is about, if it is no finding.
+    #[serde(skip)]
+    pub(super) kernels: Vec<String>,
 }
 
 impl Lead {
@@ -48,6 +51,7 @@ impl Lead {
             advice: Vec::new(),
             finding: None,
             is_named: false,
+ kernels: Vec::new(),
         }
     }
 
@@ -58,6 +62,15 @@ impl Lead {
             finding: Some(finding.clone()),
             ..Self::new(certainty, Some(finding.rule), &finding.path, finding.message)
         }
+    }
+
+    /// Whether `other`, which is no finding, adds nothing to this one.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        if (&self.path, self.rule) != (&other.path, other.rule) {
+            return false;
+        }
+        let Some(finding) = &self.finding else { return self.message == other.message };
+        other.kernels.is_empty() || finding.symbols.iter().any(|symbol| other.kernels.contains(&symbol.name))
     }
 
     pub(super) fn advise(mut self, topic: Topic, text: impl Into<String>) -> Self {

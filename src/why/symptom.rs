@@ -6,6 +6,7 @@ use crate::rules::Rule::{self, *};
 pub enum Symptom {
     // The more a family says, the earlier it stands: a log often holds a cause and its consequences.
     Link,
+    Load,
     Tensile,
     Kpack,
     NewPtx,
@@ -20,13 +21,16 @@ pub enum Symptom {
     NoCode,
     InvalidImage,
     Hollow,
+    Assertion,
+    Trap,
     BadAccess,
     InvalidArgument,
 }
 
 /// Each with its name in `messages.txt`.
-const NAMES: [(Symptom, &str); 17] = [
+const NAMES: [(Symptom, &str); 20] = [
     (Symptom::Link, "link"),
+    (Symptom::Load, "load"),
     (Symptom::Tensile, "tensile"),
     (Symptom::Kpack, "kpack"),
     (Symptom::NewPtx, "new-ptx"),
@@ -41,6 +45,8 @@ const NAMES: [(Symptom, &str); 17] = [
     (Symptom::NoCode, "no-code"),
     (Symptom::InvalidImage, "invalid-image"),
     (Symptom::Hollow, "hollow"),
+    (Symptom::Assertion, "assertion"),
+    (Symptom::Trap, "trap"),
     (Symptom::BadAccess, "bad-access"),
     (Symptom::InvalidArgument, "invalid-argument"),
 ];
@@ -62,7 +68,7 @@ impl Symptom {
     pub fn rules(self) -> Vec<Rule> {
         let or_a_module = |own: &[Rule]| [own, &MODULE_RULES].concat();
         match self {
-            Self::Link => vec![UnlinkedDeviceCode],
+            Self::Link | Self::Load => vec![UnlinkedDeviceCode],
             Self::Tensile => vec![MissingTarget, DamagedDeviceCode, UnevenTargets],
             Self::Kpack => vec![MissingKpack, MissingTarget, DamagedDeviceCode],
             Self::NewPtx | Self::OldDriver => vec![RuntimeTooOld],
@@ -76,11 +82,46 @@ impl Symptom {
                     .concat()
             }
             Self::NoCode | Self::InvalidImage => [&MODULE_RULES[..], &[InterposedKernel]].concat(),
-            Self::Hollow => vec![HollowKernel, ArgumentLayout, LaunchLimit],
+            Self::Hollow => vec![HollowKernel],
+ Self::Assertion => vec![HollowKernel, ArgumentLayout],
+ Self::Trap => vec![HollowKernel, ArgumentLayout, LaunchLimit],
             Self::BadAccess => {
                 vec![ArgumentLayout, InterposedKernel, NameCollision, HandleMismatch, VariableSize]
             }
             Self::InvalidArgument => vec![LaunchLimit, VariableSize],
+        }
+    }
+
+    /// Whether a kernel has begun to run, and stopped itself.
+    pub fn is_a_kernels_own(self) -> bool {
+        matches!(self, Self::Hollow | Self::Assertion | Self::Trap)
+    }
+
+    /// What else gives it, where the files are not at fault.
+    pub fn other_causes(self) -> &'static str {
+        match self {
+            Self::Link => "The symbol's user may be an object or a library that was not named here.",
+            Self::Load => "The library that was loaded may lie elsewhere: LD_DEBUG=libs shows which it was.",
+            Self::Tensile | Self::Kpack => {
+                "Another copy of the library may have been loaded: LD_DEBUG=libs shows which it was."
+            }
+            Self::OldDriver => "It also comes where no driver is loaded, as in a container without the GPU.",
+            Self::NewPtx
+            | Self::RegisteredTwice
+            | Self::Hostcall
+            | Self::Sycl
+            | Self::OpenMp
+            | Self::NoVariable
+            | Self::NoName
+            | Self::NoCode
+            | Self::InvalidImage
+            | Self::Hollow => "The code may be in a library elsewhere, or compiled at run time.",
+            Self::LaunchLimit | Self::InvalidArgument => {
+                "A size or another argument that is computed at run time may be wrong."
+            }
+            Self::Assertion | Self::Trap | Self::BadAccess => {
+                "A sound kernel fails in this way on wrong data, such as an index out of range."
+            }
         }
     }
 
