@@ -240,9 +240,21 @@ mod tests {
             ("ld.lld: error: undefined hidden symbol: __hip_fatbin_12", "link", "__hip_fatbin_12"),
             ("ImportError: /a/b.so: undefined symbol: cudaFree, version libcudart.so.12", "load", "cudaFree"),
             ("./app: symbol lookup error: ./app: undefined symbol: _Z1fv", "load", "_Z1fv"),
-            ("error LNK2019: unresolved external symbol cudaFree referenced in function my_main", "link", "cudaFree"),
-            (r#"error LNK2019: unresolved external symbol "void f(void)" (?f@@YAXXZ) ref"#, "link", "?f@@YAXXZ"),
-            (r#"error LNK2001: Nicht aufgelöstes externes Symbol "__cudaRegisterVar"."#, "link", "__cudaRegisterVar"),
+            (
+                "error LNK2019: unresolved external symbol cudaFree referenced in function my_main",
+                "link",
+                "cudaFree",
+            ),
+            (
+                r#"error LNK2019: unresolved external symbol "void f(void)" (?f@@YAXXZ) ref"#,
+                "link",
+                "?f@@YAXXZ",
+            ),
+            (
+                r#"error LNK2001: Nicht aufgelöstes externes Symbol "__cudaRegisterVar"."#,
+                "link",
+                "__cudaRegisterVar",
+            ),
         ] {
             let clues = Clues::parse(log);
             let symptoms: Vec<&str> = clues.symptoms.iter().map(|one| one.name()).collect();

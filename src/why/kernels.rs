@@ -41,9 +41,7 @@ pub fn leads(scanned: &Scanned, clues: &Clues, sightings: &[Sighting], platform:
     if clues.has(Symptom::LaunchLimit) {
         leads.extend(search.small_blocks());
     }
-    if search.named.is_empty()
-        && (clues.has(Symptom::NoName) || clues.has(Symptom::NoVariable))
-    {
+    if search.named.is_empty() && (clues.has(Symptom::NoName) || clues.has(Symptom::NoVariable)) {
         leads.extend(search.absent_from_embedded_code());
     }
     leads
@@ -101,8 +99,11 @@ impl<'s> Search<'s, '_> {
         }
         let targets = targets_of(&kernels);
         let fix = hollow_fix(targets.first()?);
-        let message =
-            format!("on {}, the body of {} is only this failure", text::listed(&targets, 4), counted_names(&kernels));
+        let message = format!(
+            "on {}, the body of {} is only this failure",
+            text::listed(&targets, 4),
+            counted_names(&kernels)
+        );
         let lead = self.lead(true, Some(Rule::HollowKernel), message);
         Some(
             with_details(lead, &kernels, |_| String::new())
@@ -145,7 +146,8 @@ impl<'s> Search<'s, '_> {
         // NVIDIA's runtime has another message for a block past the launch bounds.
         let is_too_small = |object: &CodeObject, kernel: &Kernel| {
             let limit = rules::largest_block(kernel, &object.target);
-            limit.threads < asked && (limit.bound == Bound::Registers || object.target.vendor() == Vendor::Amd)
+            limit.threads < asked
+                && (limit.bound == Bound::Registers || object.target.vendor() == Vendor::Amd)
         };
         let (mut kernels, is_named) = self.kernels(is_too_small);
         kernels.sort_by_key(|one| std::cmp::Reverse(one.kernel.registers));
@@ -167,11 +169,13 @@ impl<'s> Search<'s, '_> {
             self.scanned.binary.modules.iter().filter(|module| module.loading == Loading::OnRequest);
         let targets = Target::by_age(embedded.flat_map(|module| module.device.targets()).collect());
         targets.first()?;
-        let name = self.clues.names.iter().find(|name| bytes::contains(self.scanned.file, name.text.as_bytes()))?;
+        let name =
+            self.clues.names.iter().find(|name| bytes::contains(self.scanned.file, name.text.as_bytes()))?;
         let message =
             format!("the program asks for {}, which its embedded code lacks", name::readable(&name.text));
         Some(
-            self.lead(true, Some(Rule::MissingKernel), message).named(false)
+            self.lead(true, Some(Rule::MissingKernel), message)
+                .named(false)
                 .advise(Topic::BuiltFor, text::all_listed(&targets))
                 .advise(Topic::LikelyCause, "the kernel stands under an #if that these targets do not pass")
                 .advise(Topic::Fix, "build for a later GPU, or do not ask for this kernel on older ones"),
@@ -218,4 +222,3 @@ fn with_details(mut lead: Lead, kernels: &[Loaded], more: impl Fn(&Loaded) -> St
         rest => lead.advise(Topic::Detail, format!("and {} more", text::grouped(rest))),
     }
 }
-

@@ -51,7 +51,7 @@ impl Lead {
             advice: Vec::new(),
             finding: None,
             is_named: false,
- kernels: Vec::new(),
+            kernels: Vec::new(),
         }
     }
 

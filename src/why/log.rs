@@ -32,7 +32,8 @@ pub fn read(mut source: impl Read) -> io::Result<Clues> {
         }
         let end = end_of_last_line(&pending, OVERLAP * 2..pending.len()).unwrap_or(pending.len());
         reader.look_at(&pending[..end]);
-        let overlap = end_of_last_line(&pending, end.saturating_sub(OVERLAP * 2)..end.saturating_sub(OVERLAP));
+        let overlap =
+            end_of_last_line(&pending, end.saturating_sub(OVERLAP * 2)..end.saturating_sub(OVERLAP));
         let within_a_line = || (end.saturating_sub(OVERLAP)..end).find(|at| pending.is_char_boundary(*at));
         pending.drain(..overlap.or_else(within_a_line).unwrap_or(end));
     }

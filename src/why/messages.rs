@@ -40,9 +40,8 @@ impl Message {
         if self.pattern == NOTHING {
             return None;
         }
-        let compile = || {
-            RegexBuilder::new(self.pattern).unicode(false).case_insensitive(true).multi_line(true).build()
-        };
+        let compile =
+            || RegexBuilder::new(self.pattern).unicode(false).case_insensitive(true).multi_line(true).build();
         self.compiled.get_or_init(|| compile().ok()).as_ref()
     }
 }

@@ -15,7 +15,9 @@ pub fn leads(inventory: &Inventory, clues: &Clues, names: &[SoughtName], platfor
     let mut leads = Vec::new();
     if clues.has(Symptom::NewPtx) {
         let groups = coverage::groups(inventory);
-        leads.extend(newest_first(groups.iter().flat_map(|group| compiled_at_load(group, platform)).collect()));
+        leads.extend(newest_first(
+            groups.iter().flat_map(|group| compiled_at_load(group, platform)).collect(),
+        ));
     }
     // With the driver known, the rule has said all that there is to say.
     if platform.cuda.is_none()
@@ -65,7 +67,13 @@ fn newest_ptx(requirements: impl Iterator<Item = Requirement>) -> Option<Version
 }
 
 /// With the CUDA version that first compiles the PTX.
-fn ptx_lead(part: &Part, ptx: Version, certainty: Certainty, subject: &str, platform: &Platform) -> (Version, Lead) {
+fn ptx_lead(
+    part: &Part,
+    ptx: Version,
+    certainty: Certainty,
+    subject: &str,
+    platform: &Platform,
+) -> (Version, Lead) {
     let needs = Driver::first_to_compile(ptx);
     let message = format!("{subject} PTX {ptx}, which needs {} or later", Driver::describe(needs));
     let lead = Lead::new(certainty, Some(Rule::RuntimeTooOld), &part.origin.path, message)

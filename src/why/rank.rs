@@ -15,7 +15,8 @@ pub fn sort(leads: &mut [Lead], clues: &Clues, suspects: &[Rule], files: &HashMa
     leads.sort_by_cached_key(|lead| {
         let file = files.get(lead.path.as_str());
         let package = lead.package.as_ref().map(|package| stem(&package.name));
-        let names: Vec<String> = package.into_iter().chain(file.and_then(|file| python_folder(file))).collect();
+        let names: Vec<String> =
+            package.into_iter().chain(file.and_then(|file| python_folder(file))).collect();
         let own_name = stem(lead.path.rsplit(SEPARATORS).next().unwrap_or_default());
         let is_in = |set: &HashSet<String>| names.iter().any(|name| set.contains(name));
         let mentioned = [
@@ -47,7 +48,8 @@ impl Mentions {
         let ends_a_word = |c: char| !c.is_alphanumeric() && !"_-./\\".contains(c);
         for word in text.split(ends_a_word).collect::<HashSet<&str>>() {
             let parts = word.split(SEPARATORS);
-            let is_a_library = |part: &&str| part.split('.').skip(1).any(|end| ["so", "dll", "pyd"].contains(&end));
+            let is_a_library =
+                |part: &&str| part.split('.').skip(1).any(|end| ["so", "dll", "pyd"].contains(&end));
             mentions.libraries.extend(parts.clone().filter(is_a_library).map(stem));
             if word.contains(SEPARATORS) {
                 mentions.in_paths.extend(parts.map(stem));
@@ -70,7 +72,8 @@ fn python_folder(file: &File) -> Option<String> {
     let package = file.package.as_ref()?;
     let within = match package.path.strip_suffix("RECORD") {
         Some(record_folder) => {
-            let root = record_folder.trim_end_matches(SEPARATORS).trim_end_matches(|c| !SEPARATORS.contains(&c));
+            let root =
+                record_folder.trim_end_matches(SEPARATORS).trim_end_matches(|c| !SEPARATORS.contains(&c));
             file.origin.path.strip_prefix(root)?
         }
         None if package.path.ends_with(".whl") => &file.origin.installed,

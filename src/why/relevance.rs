@@ -19,7 +19,12 @@ pub struct Relevance<'r> {
 }
 
 impl<'r> Relevance<'r> {
-    pub fn new(clues: &'r Clues, names: &'r [SoughtName], leads: &'r [Lead], inventory: &'r Inventory) -> Self {
+    pub fn new(
+        clues: &'r Clues,
+        names: &'r [SoughtName],
+        leads: &'r [Lead],
+        inventory: &'r Inventory,
+    ) -> Self {
         let sightings: Vec<&Sighting> =
             names.iter().filter(|name| name.found).flat_map(|name| &name.sightings).collect();
         let of_leads = leads.iter().filter(|lead| lead.is_named).flat_map(|lead| &lead.kernels);
@@ -36,8 +41,8 @@ impl<'r> Relevance<'r> {
         if !self.fits_the_symptoms(&finding) {
             return None;
         }
-        let is_named = finding.symbols.iter().any(|symbol| self.is_named(symbol))
-            || self.stops_a_named_module(&finding);
+        let is_named =
+            finding.symbols.iter().any(|symbol| self.is_named(symbol)) || self.stops_a_named_module(&finding);
         let certainty = if is_named { Certainty::Certain } else { self.certainty_of_unnamed(&finding)? };
         // Only the first few are shown.
         finding.symbols.sort_by_key(|symbol| !self.is_named(symbol));

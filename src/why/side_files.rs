@@ -51,7 +51,8 @@ fn parts(path: &str) -> impl Iterator<Item = &str> {
 
 /// The library that a folder on the path is named after.
 fn library_of(path: &str) -> Option<Library> {
-    parts(path).find_map(|part| side_files::libraries().find(|library| part.eq_ignore_ascii_case(library.name)))
+    parts(path)
+        .find_map(|part| side_files::libraries().find(|library| part.eq_ignore_ascii_case(library.name)))
 }
 
 fn may_be_for(path: &str, library: Library) -> bool {
@@ -76,7 +77,8 @@ fn elsewhere(found: &Origin, asked: &str) -> Lead {
     let is_misplaced = !is_same_place(&found.path, asked);
     let certainty = if is_misplaced { Certainty::Certain } else { Certainty::Possible };
     let folder = &found.path[..found.path.rfind(['/', '\\', '!']).unwrap_or(0)];
-    let variable = library_of(asked).map_or("the library's TENSILE_LIBPATH variable", |library| library.variable);
+    let variable =
+        library_of(asked).map_or("the library's TENSILE_LIBPATH variable", |library| library.variable);
     Lead::new(certainty, None, &found.path, format!("the library looked for {asked}, and that file is here"))
         .named(is_misplaced)
         .advise(
@@ -92,15 +94,18 @@ fn elsewhere(found: &Origin, asked: &str) -> Lead {
 /// The rule says so too, but only of a GPU that is known, and not of a library that callers can do without.
 fn absent(inventory: &Inventory, asked: &str, platform: &Platform) -> Option<Lead> {
     let serves = |family: &Family| {
-        !platform.gpus.is_empty() && platform.gpus.iter().all(|gpu| family.lack_for(&platform.modes(gpu)).is_none())
+        !platform.gpus.is_empty()
+            && platform.gpus.iter().all(|gpu| family.lack_for(&platform.modes(gpu)).is_none())
     };
-    let family = inventory.families.iter().find(|family| may_be_for(asked, family.library) && !serves(family))?;
+    let family =
+        inventory.families.iter().find(|family| may_be_for(asked, family.library) && !serves(family))?;
     let served = Target::by_age(family.targets());
     let certainty = if platform.gpus.is_empty() { Certainty::Possible } else { Certainty::Certain };
     let message = format!("{} has no {} in {}", family.library.name, parts(asked).next()?, family.folder);
     let served_text = if served.is_empty() { "no GPU".into() } else { text::all_listed(&served) };
     let overrides = platform.gpus.iter().filter_map(|gpu| rules::override_advice(gpu, &served));
-    let ways: Vec<String> = ["install a build that has the files for this GPU".into()].into_iter().chain(overrides).collect();
+    let ways: Vec<String> =
+        ["install a build that has the files for this GPU".into()].into_iter().chain(overrides).collect();
     Some(
         Lead::new(certainty, Some(Rule::MissingTarget), &inventory.files[family.owner].origin.path, message)
             .advise(Topic::Detail, format!("the folder serves {served_text}"))

@@ -83,8 +83,8 @@ impl Symptom {
             }
             Self::NoCode | Self::InvalidImage => [&MODULE_RULES[..], &[InterposedKernel]].concat(),
             Self::Hollow => vec![HollowKernel],
- Self::Assertion => vec![HollowKernel, ArgumentLayout],
- Self::Trap => vec![HollowKernel, ArgumentLayout, LaunchLimit],
+            Self::Assertion => vec![HollowKernel, ArgumentLayout],
+            Self::Trap => vec![HollowKernel, ArgumentLayout, LaunchLimit],
             Self::BadAccess => {
                 vec![ArgumentLayout, InterposedKernel, NameCollision, HandleMismatch, VariableSize]
             }

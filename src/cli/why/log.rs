@@ -22,7 +22,10 @@ pub fn clues(argument: &str) -> Result<Clues> {
     }
     ensure!(!argument.trim().is_empty(), "the text is empty");
     let clues = Clues::parse(argument);
-    ensure!(!clues.symptoms.is_empty() || !looks_like_a_path(argument), "{argument}: there is no such log file");
+    ensure!(
+        !clues.symptoms.is_empty() || !looks_like_a_path(argument),
+        "{argument}: there is no such log file"
+    );
     Ok(clues)
 }
 

@@ -69,7 +69,8 @@ impl Why {
             options.cuda = machine.cuda;
         }
 
-        let mut answer = progress::during(terminal, &options, || why::run(&clues, Input::Paths(&paths), &options));
+        let mut answer =
+            progress::during(terminal, &options, || why::run(&clues, Input::Paths(&paths), &options));
         if !machine.gpus.is_empty() {
             answer.gpus_from = Some(Source::Machine);
         }

@@ -39,7 +39,9 @@ pub fn write(page: &mut Page, answer: &Answer, verbosity: Verbosity) {
     }
     write_grounds(page, answer);
     if asks_for_gpu && !asks_first {
-        page.line("A GPU without code would explain it too, and the text names none: name the GPU with --gpu.");
+        page.line(
+            "A GPU without code would explain it too, and the text names none: name the GPU with --gpu.",
+        );
     } else if !is_settled && !asks_first {
         answer.other_causes.into_iter().for_each(|others| page.line(others));
     }

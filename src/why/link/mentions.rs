@@ -79,7 +79,10 @@ impl Visitor for Collector<'_> {
 
     fn forget(&self, package: &Origin) {
         let inside = format!("{}!", package.path);
-        self.files.lock().unwrap_or_else(PoisonError::into_inner).retain(|file| !file.path.starts_with(&inside));
+        self.files
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|file| !file.path.starts_with(&inside));
     }
 }
 

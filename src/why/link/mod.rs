@@ -85,8 +85,9 @@ struct Symbol<'s> {
 
 impl Symbol<'_> {
     fn explain(&self) -> Option<Lead> {
-        if let Some((_, fix)) =
-            FROM_THE_DEVICE_LINK.iter().find(|(starts, _)| starts.iter().any(|start| self.text.starts_with(start)))
+        if let Some((_, fix)) = FROM_THE_DEVICE_LINK
+            .iter()
+            .find(|(starts, _)| starts.iter().any(|start| self.text.starts_with(start)))
         {
             return self.device_link_was_skipped(fix);
         }
@@ -124,9 +125,14 @@ impl Symbol<'_> {
     }
 
     fn device_link_was_skipped(&self, fix: &str) -> Option<Lead> {
-        let message =
-            format!("it was compiled for a device link, which would define {}, and that link was skipped", self.shown());
-        Some(Lead::new(Certainty::Certain, Some(Rule::UnlinkedDeviceCode), self.user()?, message).advise(Topic::Fix, fix))
+        let message = format!(
+            "it was compiled for a device link, which would define {}, and that link was skipped",
+            self.shown()
+        );
+        Some(
+            Lead::new(Certainty::Certain, Some(Rule::UnlinkedDeviceCode), self.user()?, message)
+                .advise(Topic::Fix, fix),
+        )
     }
 
     /// The shared library that should have it is among the files, and does not.
@@ -144,13 +150,24 @@ impl Symbol<'_> {
         };
         let old = self.files.iter().find(lacks_it)?;
         let needs = self.user().map_or_else(String::new, |user| format!(", which {user} needs"));
-        let lead = Lead::new(Certainty::Certain, None, &old.path, format!("this library lacks {}{needs}", self.shown()));
+        let lead = Lead::new(
+            Certainty::Certain,
+            None,
+            &old.path,
+            format!("this library lacks {}{needs}", self.shown()),
+        );
         Some(match self.first(Relation::Defines) {
             Some((newer, _)) => lead
-                .advise(Topic::LikelyCause, format!("it was found before {}, which has the symbol", newer.path))
+                .advise(
+                    Topic::LikelyCause,
+                    format!("it was found before {}, which has the symbol", newer.path),
+                )
                 .advise(Topic::Fix, "put that one first in the search path, or remove this one"),
             None => lead
-                .advise(Topic::LikelyCause, "the code was compiled with another toolkit than the one that this library is from")
+                .advise(
+                    Topic::LikelyCause,
+                    "the code was compiled with another toolkit than the one that this library is from",
+                )
                 .advise(Topic::Fix, "build with the toolkit of this library's version")
                 .advise(Topic::IfInstalled, "install builds of both packages for one toolkit version"),
         })
@@ -172,7 +189,11 @@ impl Symbol<'_> {
                 "take other toolkits out of LD_LIBRARY_PATH, or put this file's folder first; LD_DEBUG=libs shows what is loaded",
             )
         } else {
-            ("it was not part of the link, or came too early in it", Topic::Fix, "add it to the link, after the files that use it")
+            (
+                "it was not part of the link, or came too early in it",
+                Topic::Fix,
+                "add it to the link, after the files that use it",
+            )
         };
         let message = format!("it defines {}, so {conclusion}", self.shown());
         Some(Lead::new(Certainty::Possible, None, &definer.path, message).advise(topic, fix))
@@ -201,7 +222,10 @@ impl Symbol<'_> {
         Some(if self.is_at_load {
             lead.advise(Topic::LikelyCause, "it was built against another version of that library")
                 .advise(Topic::Fix, "build it again, against the version that is installed")
-                .advise(Topic::IfInstalled, "install versions of the two packages that were made for each other")
+                .advise(
+                    Topic::IfInstalled,
+                    "install versions of the two packages that were made for each other",
+                )
         } else {
             lead.advise(Topic::Fix, "make the declaration match the definition, or instantiate the template for these arguments too")
         })
@@ -212,8 +236,12 @@ impl Symbol<'_> {
         let message = format!("it uses {}, which nothing in the input defines", self.shown());
         let lead = Lead::new(Certainty::Possible, None, user, message);
         Some(if self.is_at_load {
-            let library = self.library.filter(|version| version.contains(".so")).unwrap_or("the library that has it");
-            lead.advise(Topic::IfInstalled, format!("install the version of {library} that this file was built against"))
+            let library =
+                self.library.filter(|version| version.contains(".so")).unwrap_or("the library that has it");
+            lead.advise(
+                Topic::IfInstalled,
+                format!("install the version of {library} that this file was built against"),
+            )
         } else {
             lead.advise(Topic::Fix, "add the source or the library that defines it to the link")
         })
