@@ -58,42 +58,43 @@ impl Pattern {
             return None;
         }
         let own_family = family(name);
-        let qualifies = |whole: &str, end: &str| {
-            whole.strip_suffix(end).is_some_and(|front| front.is_empty() || front.ends_with("::"))
-        };
-        let related = qualifies(&own_family, &self.family);
-        match &self.key {
-            // A bare identifier asks for every instantiation and overload.
-            Some(key) if *key == self.family && !is_cut && related => return Some(Likeness::Whole),
-            Some(key) if *key == self.family => {
-                return (is_cut && own_family.contains(key)).then_some(Likeness::Start);
-            }
-            Some(key) if related => {
-                let (own, path) =
-                    Entity::parse(name).map(|entity| (entity.key(), entity.path_key())).unwrap_or_default();
-                let [own, path] = [&own, &path]
-                    .map(|text| text.get(own_family.len() - self.family.len()..).unwrap_or_default());
-                match own.strip_prefix(key) {
-                    Some("") => return Some(Likeness::Whole),
-                    Some(_) => return Some(Likeness::Start),
-                    // Demanglers print a template's parameters in different ways.
-                    None if path.ends_with('>') && key.starts_with(path) => return Some(Likeness::Start),
-                    None => {}
-                }
-            }
-            None if related && Abi::of(&self.text) != Abi::of(name) => match compare(&self.text, name) {
-                Verdict::Same => return Some(Likeness::Whole),
-                Verdict::CannotTell => return Some(Likeness::Start),
-                Verdict::Different => {}
-            },
-            _ => {}
+        if self.key.as_ref() == Some(&self.family) && is_cut {
+            return own_family.contains(&self.family).then_some(Likeness::Start);
         }
-        related.then_some(Likeness::Relative)
+        // The text may leave out the outer namespaces.
+        let left_out = own_family.strip_suffix(&self.family)?;
+        if !left_out.is_empty() && !left_out.ends_with("::") {
+            return None;
+        }
+        Some(match &self.key {
+            // A bare identifier asks for every instantiation and overload.
+            Some(key) if *key == self.family => Likeness::Whole,
+            Some(key) => likeness_to_key(key, name, left_out.len()),
+            None if Abi::of(&self.text) == Abi::of(name) => Likeness::Relative,
+            None => match compare(&self.text, name) {
+                Verdict::Same => Likeness::Whole,
+                Verdict::CannotTell => Likeness::Start,
+                Verdict::Different => Likeness::Relative,
+            },
+        })
     }
 
     fn fits_raw(&self, name: &str) -> bool {
         let rest = name.strip_prefix(&self.pieces[0]);
         self.pieces[1..].iter().fold(rest, |rest, piece| Some(rest?.split_once(piece)?.1)).is_some()
+    }
+}
+
+/// For a name of the key's own family, which has `left_out` more bytes of namespaces in front.
+fn likeness_to_key(key: &str, name: &str, left_out: usize) -> Likeness {
+    let (own, path) = Entity::parse(name).map(|entity| (entity.key(), entity.path_key())).unwrap_or_default();
+    let [own, path] = [&own, &path].map(|text| text.get(left_out..).unwrap_or_default());
+    match own.strip_prefix(key) {
+        Some("") => Likeness::Whole,
+        Some(_) => Likeness::Start,
+        // Demanglers print a template's parameters in different ways.
+        None if path.ends_with('>') && key.starts_with(path) => Likeness::Start,
+        None => Likeness::Relative,
     }
 }
 

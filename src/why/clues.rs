@@ -220,6 +220,7 @@ mod tests {
             ("id=0 library=cuda variant=v12 compute=8.9 driver=12.4 name=x", "sm_89 12.4"),
             ("id=0 library=rocm compute=11.0 driver=6.3", ""),
             ("name: GeForce GTX 1070 computeCapability: 6.1", "sm_61"),
+            ("Highest compute capability among GPUs detected: 7.5", "sm_75"),
             ("Device: cuda:0 NVIDIA GeForce RTX 5090 : cudaMallocAsync", "sm_120"),
             ("Copyright (c) 2005-2024 NVIDIA Corporation\nnvidia-cublas-cu12 12.1", ""),
             // The target that was asked for counts for more than the machine's other GPUs.

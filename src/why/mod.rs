@@ -29,7 +29,7 @@ use crate::options::Options;
 use crate::policy::Policy;
 use crate::report::FileReport;
 use crate::report::json::SCHEMA_VERSION;
-use crate::rules::{self, PackageName, Rule};
+use crate::rules::{self, PackageName, Rule, Severity};
 use crate::scan::Input;
 use crate::settings::Detail;
 pub use clues::Clues;
@@ -62,6 +62,8 @@ pub struct Answer {
     pub names: Vec<SoughtName>,
     /// The rules that could have explained it, were applied, and found nothing that does.
     pub ruled_out: Vec<Rule>,
+    /// For a text that is not known: the rules that have warnings, which are not among the causes.
+    pub not_ruled_out: Vec<Rule>,
     /// What else gives such a message, where the files are not at fault.
     pub other_causes: Option<&'static str>,
     /// A GPU without code would explain it, and no GPU is known.
@@ -127,14 +129,23 @@ pub fn run(clues: &Clues, input: Input, asked: &Options) -> Answer {
     others.extend(link_leads);
 
     let suspects = suspects(clues);
-    let relevance = Relevance::new(clues, &names, &others, &inventory);
+    // An unknown text gives no reason to pick one warning, nor any to acquit it.
+    let is_warned_of = |rule: &Rule| {
+        report.findings.iter().any(|one| one.rule == *rule && one.severity == Severity::Warning)
+    };
+    let not_ruled_out: Vec<Rule> =
+        suspects.iter().copied().filter(|rule| clues.is_unknown() && is_warned_of(rule)).collect();
+    let relevance = Relevance::new(clues, &platform, &names, &others, &inventory);
     let mut causes: Vec<Lead> = report.findings.into_iter().filter_map(|one| relevance.lead(one)).collect();
     let files = by_path(&inventory);
     merge(&mut causes, others, &files);
     rank::sort(&mut causes, clues, &suspects, &files);
 
-    let is_ruled_out =
-        |rule: &Rule| was_applied(*rule, &platform) && causes.iter().all(|lead| lead.rule != Some(*rule));
+    let is_ruled_out = |rule: &Rule| {
+        was_applied(*rule, &platform)
+            && !not_ruled_out.contains(rule)
+            && causes.iter().all(|lead| lead.rule != Some(*rule))
+    };
     let may_lack_code = clues.symptoms.iter().any(|symptom| symptom.suggests_a_missing_target())
         || (clues.symptoms.is_empty() && (is_found || clues.names.is_empty()));
     Answer {
@@ -145,6 +156,7 @@ pub fn run(clues: &Clues, input: Input, asked: &Options) -> Answer {
         cuda: platform.cuda,
         cuda_from: source(asked.cuda.is_some(), clues.driver().is_some()),
         ruled_out: suspects.into_iter().filter(is_ruled_out).collect(),
+        not_ruled_out,
         other_causes: clues.symptoms.first().map(|symptom| symptom.other_causes()),
         needs_gpu: platform.gpus.is_empty() && may_lack_code,
         causes,

@@ -78,6 +78,10 @@ fn ptx_lead(
     let message = format!("{subject} PTX {ptx}, which needs {} or later", Driver::describe(needs));
     let lead = Lead::new(certainty, Some(Rule::RuntimeTooOld), &part.origin.path, message)
         .advise(Topic::BuiltFor, text::all_listed(&part.targets()));
+    let lead = match platform.gpus[..] {
+        [] => lead.advise(Topic::Detail, "name the GPU with --gpu, to see which files it gets PTX from"),
+        _ => lead,
+    };
     let lead = match platform.cuda {
         Some(driver) if driver.0 >= needs => Lead { certainty: Certainty::Possible, rule: None, ..lead }
             .advise(

@@ -5,11 +5,13 @@ use foldhash::HashSet;
 use super::kernels::IF_HOLLOW_IS_INSTALLED;
 use super::symptom::{MODULE_RULES, Symptom};
 use super::{Certainty, Clues, Lead, Sighting, SoughtName, side_files};
+use crate::gpu::{Platform, Vendor};
 use crate::inventory::Inventory;
 use crate::rules::{Advice, Finding, Rule, Severity, Symbol, Topic};
 
 pub struct Relevance<'r> {
     clues: &'r Clues,
+    platform: &'r Platform,
     /// Where the text's names are.
     sightings: Vec<&'r Sighting>,
     /// Those names as the files spell them, and the kernels whose words are in the text.
@@ -21,6 +23,7 @@ pub struct Relevance<'r> {
 impl<'r> Relevance<'r> {
     pub fn new(
         clues: &'r Clues,
+        platform: &'r Platform,
         names: &'r [SoughtName],
         leads: &'r [Lead],
         inventory: &'r Inventory,
@@ -31,6 +34,7 @@ impl<'r> Relevance<'r> {
         let named = sightings.iter().map(|sighting| &sighting.name).chain(of_leads).map(String::as_str);
         Self {
             clues,
+            platform,
             named: named.collect(),
             sightings,
             tensile_paths: side_files::suspect_paths(inventory, clues),
@@ -75,6 +79,10 @@ impl<'r> Relevance<'r> {
         if !self.clues.names.is_empty() && !MODULE_RULES.contains(&finding.rule) {
             return None;
         }
+        // Nearly every large library has modules for only some GPUs, which says nothing until the GPU is known.
+        if finding.rule == Rule::UnevenTargets && finding.package.is_some() && self.platform.gpus.is_empty() {
+            return None;
+        }
         // Where the input has no code of the GPU's vendor, it may well be the wrong input.
         Some(if is_error && finding.kind != "no-vendor" { Certainty::Certain } else { Certainty::Possible })
     }
@@ -89,6 +97,7 @@ impl<'r> Relevance<'r> {
         if !symptom.rules().contains(&finding.rule) {
             return false;
         }
+        let is_amd = finding.targets.iter().any(|target| target.vendor() == Vendor::Amd);
         match (symptom, finding.rule) {
             (Symptom::Tensile, Rule::DamagedDeviceCode) if self.tensile_paths.is_empty() => true,
             (Symptom::Tensile, _) => self.tensile_paths.contains(finding.path.as_str()),
@@ -96,9 +105,12 @@ impl<'r> Relevance<'r> {
             (Symptom::OldDriver, _) => finding.kind != "ptx",
             (Symptom::RegisteredTwice, Rule::RuntimeTooOld) => finding.kind == "registered-twice",
             (Symptom::Hollow, Rule::HollowKernel) => finding.kind != "returns",
-            (Symptom::Assertion | Symptom::Trap, Rule::HollowKernel) => {
+            // On AMD's GPUs a failed assertion is a trap.
+            (Symptom::Assertion | Symptom::Trap, Rule::HollowKernel) if is_amd => {
                 matches!(finding.kind, "traps" | "fails-assertion")
             }
+            (Symptom::Assertion, Rule::HollowKernel) => finding.kind == "fails-assertion",
+            (Symptom::Trap, Rule::HollowKernel) => finding.kind == "traps",
             (Symptom::BadAccess, Rule::InterposedKernel) => true,
             // Bodies that merely differ still launch.
             (_, Rule::InterposedKernel) => finding.severity == Severity::Error,

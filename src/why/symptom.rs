@@ -100,12 +100,10 @@ impl Symptom {
     /// What else gives it, where the files are not at fault.
     pub fn other_causes(self) -> &'static str {
         match self {
-            Self::Link => "The symbol's user may be an object or a library that was not named here.",
-            Self::Load => "The library that was loaded may lie elsewhere: LD_DEBUG=libs shows which it was.",
-            Self::Tensile | Self::Kpack => {
-                "Another copy of the library may have been loaded: LD_DEBUG=libs shows which it was."
-            }
-            Self::OldDriver => "It also comes where no driver is loaded, as in a container without the GPU.",
+            Self::Link => "an object or a library that was not named here",
+            Self::Load => "a library from elsewhere, which LD_DEBUG=libs shows",
+            Self::Tensile | Self::Kpack => "another copy of the library, which LD_DEBUG=libs shows",
+            Self::OldDriver => "a driver that is not loaded, as in a container without the GPU",
             Self::NewPtx
             | Self::RegisteredTwice
             | Self::Hostcall
@@ -115,12 +113,12 @@ impl Symptom {
             | Self::NoName
             | Self::NoCode
             | Self::InvalidImage
-            | Self::Hollow => "The code may be in a library elsewhere, or compiled at run time.",
+            | Self::Hollow => "code in a library elsewhere, or code that is compiled at run time",
             Self::LaunchLimit | Self::InvalidArgument => {
-                "A size or another argument that is computed at run time may be wrong."
+                "a wrong size or argument that is computed at run time"
             }
             Self::Assertion | Self::Trap | Self::BadAccess => {
-                "A sound kernel fails in this way on wrong data, such as an index out of range."
+                "wrong data in a sound kernel, such as an index out of range"
             }
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::gpu::Target;
 use crate::report::style::{ACCENT, BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page, WARNING};
 use crate::report::text::{self as human, Verbosity};
+use crate::rules::Rule;
 use crate::why::{Answer, Certainty, Lead, SoughtName, Source};
 use crate::{name, text};
 
@@ -19,31 +20,36 @@ pub fn write(page: &mut Page, answer: &Answer, verbosity: Verbosity) {
     let asks_for_gpu = answer.needs_gpu && !is_settled && !answer.files.is_empty();
     // For such a message, the GPU is more likely the answer than any lead that does without it.
     let asks_first = asks_for_gpu && !answer.symptoms.is_empty() && answer.names.is_empty();
+    let others = answer.other_causes.filter(|_| !is_settled && !asks_first);
     if asks_first {
         page.styled(&[
             (WARNING, "The usual cause is a GPU without code"),
             (PLAIN, ", and the text does not say which GPU it was: name the GPU with --gpu."),
         ]);
+    } else if let Some(others) = others.filter(|_| !answer.causes.is_empty()) {
+        page.line(&format!("Nothing in the files is sure to be the cause. It can also be {others}."));
     }
     let in_full = verbosity.most(1).min(answer.causes.len());
     answer.causes[..in_full].iter().for_each(|lead| write_lead(page, lead, verbosity));
     write_other_leads(page, &answer.causes[in_full..]);
     write_names(page, answer, verbosity);
-    if asks_first && answer.causes.is_empty() {
+    let lists_targets = asks_first && answer.causes.is_empty();
+    if lists_targets {
         write_targets(page, answer, verbosity);
     }
     human::unchecked(page, answer.unchecked.iter().map(|file| (&*file.path, &*file.gaps)), verbosity);
-    page.gap();
-    if !(asks_first && answer.causes.is_empty()) {
+    if !lists_targets {
+        page.gap();
         write_verdict(page, answer);
+        write_rules(page, answer);
     }
     write_grounds(page, answer);
     if asks_for_gpu && !asks_first {
         page.line(
             "A GPU without code would explain it too, and the text names none: name the GPU with --gpu.",
         );
-    } else if !is_settled && !asks_first {
-        answer.other_causes.into_iter().for_each(|others| page.line(others));
+    } else if let Some(others) = others.filter(|_| answer.causes.is_empty()) {
+        page.line(&format!("That leaves {others}."));
     }
 }
 
@@ -74,21 +80,25 @@ fn write_lead(page: &mut Page, lead: &Lead, verbosity: Verbosity) {
     lead.advice.iter().for_each(|advice| human::note(page, advice.topic.label(), &advice.text));
 }
 
+/// One line stands for all the leads of a rule in a file.
 fn write_other_leads(page: &mut Page, leads: &[Lead]) {
     if leads.is_empty() {
         return;
     }
+    let mut seen = BTreeSet::new();
+    let distinct = leads.iter().filter(|lead| lead.rule.is_none() || seen.insert((&lead.path, lead.rule)));
+    let shown: Vec<&Lead> = distinct.take(LINES_SHOWN).collect();
     page.gap();
     page.line("It could also be (-v shows these in full):");
-    for lead in leads.iter().take(LINES_SHOWN) {
+    for lead in &shown {
         let rule = lead.rule.map_or_else(String::new, |rule| format!("[{rule}] "));
         page.styled(&[
             (ACCENT, &format!("  {rule}")),
             (PLAIN, &format!("{}: {}", place(lead), lead.message)),
         ]);
     }
-    if leads.len() > LINES_SHOWN {
-        page.line(&format!("  and {} more", text::grouped(leads.len() - LINES_SHOWN)));
+    if leads.len() > shown.len() {
+        page.line(&format!("  and {} more", text::grouped(leads.len() - shown.len())));
     }
 }
 
@@ -118,8 +128,11 @@ fn write_sightings(page: &mut Page, sought: &SoughtName, most: usize, verbosity:
 
 fn write_names(page: &mut Page, answer: &Answer, verbosity: Verbosity) {
     let most = verbosity.most(if answer.causes.is_empty() { LINES_SHOWN } else { NAMES_SHOWN_WITH_A_CAUSE });
-    let names: Vec<&SoughtName> =
-        answer.names.iter().filter(|name| name.found || answer.causes.is_empty()).collect();
+    let adds_something = |name: &&SoughtName| {
+        let is_lacking = name.sightings.iter().any(|sighting| !sighting.missing_on.is_empty());
+        answer.causes.is_empty() || (name.found && (is_lacking || verbosity == Verbosity::Verbose))
+    };
+    let names: Vec<&SoughtName> = answer.names.iter().filter(adds_something).collect();
     names.iter().take(most).for_each(|name| write_sightings(page, name, most, verbosity));
     if names.len() > most {
         page.line(&format!("and {} (-v shows all)", text::counted(names.len() - most, "more name")));
@@ -149,7 +162,9 @@ fn write_verdict(page: &mut Page, answer: &Answer) {
     }
     if !answer.causes.is_empty() {
         let count = text::counted(answer.causes.len(), "thing");
-        page.line(&format!("Found {count} that can explain it, in a search of {searched}."));
+        let scope =
+            if answer.files.is_empty() { String::new() } else { format!(", in a search of {searched}") };
+        page.line(&format!("Found {count} that can explain it{scope}."));
     } else if !answer.unchecked.is_empty() {
         page.styled(&[(WARNING, "Found no cause"), (PLAIN, ", but not everything could be read.")]);
     } else if answer.names.iter().any(|name| name.found) {
@@ -160,10 +175,19 @@ fn write_verdict(page: &mut Page, answer: &Answer) {
     } else {
         page.styled(&[(GOOD, "Found no fault"), (PLAIN, &format!(" that explains it in {searched}."))]);
     }
+}
+
+fn write_rules(page: &mut Page, answer: &Answer) {
+    let listed = |rules: &[Rule]| text::all_listed(&Vec::from_iter(rules.iter().map(|rule| rule.name())));
     let is_asked = answer.names.is_empty() && (answer.causes.is_empty() || answer.symptoms.is_empty());
     if is_asked && !answer.ruled_out.is_empty() && !answer.files.is_empty() && answer.unchecked.is_empty() {
-        let rules: Vec<&str> = answer.ruled_out.iter().map(|rule| rule.name()).collect();
-        page.line(&format!("Ruled out: {}.", text::all_listed(&rules)));
+        page.line(&format!("Ruled out: {}.", listed(&answer.ruled_out)));
+    }
+    if !answer.not_ruled_out.is_empty() {
+        page.line(&format!(
+            "Not ruled out, since `fatlint check` warns of them: {}.",
+            listed(&answer.not_ruled_out)
+        ));
     }
 }
 

@@ -249,5 +249,5 @@ impl Symbol<'_> {
 }
 
 fn shown(symbol: &str) -> String {
-    name::shorten(&name::readable(symbol), NAME_WIDTH)
+    name::shorten(&name::readable(symbol).replace(name::STUB_PREFIX, ""), NAME_WIDTH)
 }
