@@ -87,18 +87,6 @@ impl DeviceCode<'_> {
         gpu::choose(device, self.objects.iter().map(|object| &object.target))
     }
 
-    /// For each name, the targets on which the loader finds it.
-    pub fn holders(&self) -> Vec<Vec<&Target>> {
-        let mut holders = vec![Vec::new(); self.names.count()];
-        for object in &self.objects {
-            let kernels = object.kernels.iter().filter(|kernel| !kernel.local).map(|kernel| kernel.name);
-            let variables =
-                object.variables.iter().filter(|variable| !variable.local).map(|variable| variable.name);
-            kernels.chain(variables).for_each(|name| holders[name as usize].push(&object.target));
-        }
-        holders
-    }
-
     /// Whether `objects` may lack targets that the fat binary was built for.
     pub fn is_incomplete(&self) -> bool {
         !self.gaps.is_empty() || self.defects.iter().any(|defect| defect.target.is_none())
