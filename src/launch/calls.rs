@@ -79,7 +79,7 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
     }
 
     fn evaluator(&self) -> Evaluator<'_, 'i, 'a, D> {
-        Evaluator { image: self.image, entry_points: &self.entry_points, decoder: (self.new_decoder)() }
+        Evaluator::new(self.image, &self.entry_points, (self.new_decoder)())
     }
 
     /// In the order of their addresses.

@@ -30,7 +30,7 @@ const STEPS_PER_BYTE: u64 = 8;
 /// Each label keeps a machine.
 const MOST_LABELS: usize = 8192;
 /// How far before a call decoding starts, and how long it takes to fall in step with the instructions.
-const BYTES_BEFORE: u64 = 176;
+const BYTES_BEFORE: u64 = 144;
 const BYTES_OUT_OF_STEP: u64 = 32;
 
 /// A call to the runtime, with the machine as the callee finds it.
@@ -42,9 +42,11 @@ pub struct Arrival<'i, 'a> {
 }
 
 pub struct Evaluator<'e, 'i, 'a, D> {
-    pub image: &'i Image<'a>,
+    image: &'i Image<'a>,
     pub entry_points: &'e EntryPoints,
     pub decoder: D,
+    /// The function that was last looked into, and its frame pointer. Most have several calls.
+    latest_frame: Option<(u64, Value)>,
 }
 
 /// The places in a function where control can come from elsewhere than the instruction before.
@@ -81,7 +83,11 @@ impl<'i, 'a> Analysis<'i, 'a> {
     }
 }
 
-impl<'i, 'a, D: Decoder> Evaluator<'_, 'i, 'a, D> {
+impl<'e, 'i, 'a, D: Decoder> Evaluator<'e, 'i, 'a, D> {
+    pub fn new(image: &'i Image<'a>, entry_points: &'e EntryPoints, decoder: D) -> Self {
+        Self { image, entry_points, decoder, latest_frame: None }
+    }
+
     pub fn convention(&self) -> &'static Convention {
         self.decoder.convention()
     }
@@ -95,8 +101,21 @@ impl<'i, 'a, D: Decoder> Evaluator<'_, 'i, 'a, D> {
 
     /// As it is anywhere in `function`: only the frame pointer is known, if the function has one.
     pub fn inside(&mut self, function: u64) -> Machine<'i, 'a> {
+        let frame = match self.latest_frame {
+            Some((latest, frame)) if latest == function => frame,
+            _ => self.frame_of(function),
+        };
+        self.latest_frame = Some((function, frame));
+        let mut machine = Machine::at_any_time(self.image);
+        machine.registers.set(self.convention().frame_pointer, frame);
+        self.loosen_stack(&mut machine);
+        machine
+    }
+
+    fn frame_of(&mut self, function: u64) -> Value {
         let frame_pointer = self.convention().frame_pointer;
         let mut machine = self.entered();
+        machine.memory.stop_remembering();
         let mut address = function;
         for _ in 0..LONGEST_PROLOGUE {
             match self.decoder.step(&mut machine, address) {
@@ -104,11 +123,7 @@ impl<'i, 'a, D: Decoder> Evaluator<'_, 'i, 'a, D> {
                 _ => break,
             }
         }
-        let frame = machine.registers.get(frame_pointer).filter(|frame| is_stack(*frame));
-        machine.enter(self.convention(), CALLER);
-        machine.registers.set(frame_pointer, frame);
-        self.loosen_stack(&mut machine);
-        machine
+        machine.registers.get(frame_pointer).filter(|frame| is_stack(*frame))
     }
 
     fn loosen_stack(&self, machine: &mut Machine) {

@@ -113,6 +113,8 @@ impl<'k> StubFinder<'k> {
     ) -> Value {
         let convention = evaluator.convention();
         let mut detours: Vec<Detour> = Vec::new();
+        // The stores here are of the kernel's arguments, and would take much of the time.
+        machine.memory.stop_remembering();
         for _ in 0..LONGEST_PATH {
             address = match evaluator.decoder.step(&mut machine, address) {
                 Flow::Next(next) => next,
@@ -135,7 +137,6 @@ impl<'k> StubFinder<'k> {
                         None => Encounter::Unrelated,
                     };
                     machine.skip_function(convention);
-                    machine.memory.clear_stack();
                     match encounter {
                         Encounter::Kernel(handle) => return Some(handle),
                         Encounter::Pop => {

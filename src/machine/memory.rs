@@ -30,6 +30,8 @@ pub enum Moment {
     Loading,
     /// Any time. Only constants, the loader's pointers and the stack are known.
     Later,
+    /// As `Later`, for a quick look at the registers: nothing that is stored is remembered.
+    Passing,
 }
 
 #[derive(Clone)]
@@ -51,6 +53,11 @@ impl<'i, 'a> Memory<'i, 'a> {
 
     pub fn clear_stack(&mut self) {
         self.stack.clear();
+    }
+
+    pub fn stop_remembering(&mut self) {
+        self.clear_stack();
+        self.moment = Moment::Passing;
     }
 
     /// Keeps of the stack what `other` agrees with, and says whether that changed anything.
@@ -78,7 +85,7 @@ impl<'i, 'a> Memory<'i, 'a> {
     /// and a sanitizer's shadow need for their checks to pass.
     pub fn load(&self, address: Value, size: usize) -> Value {
         let address = address.filter(|_| size <= 8)?;
-        if self.moment == Moment::Later && !is_stack(address) {
+        if self.moment != Moment::Loading && !is_stack(address) {
             return self.constant(address, size);
         }
         let words = if is_stack(address) { &self.stack } else { &self.globals };
@@ -104,6 +111,7 @@ impl<'i, 'a> Memory<'i, 'a> {
 
     pub fn store(&mut self, address: Value, size: usize, value: Value) {
         let address = match (address, self.moment) {
+            (_, Moment::Passing) => return,
             // Constructors make no store to an unknown address that matters.
             (None, Moment::Loading) => return,
             (None, Moment::Later) => return self.clear_stack(),

@@ -234,14 +234,16 @@ impl<'i, 'a, D: Decoder> Tracer<'i, 'a, D> {
         }
     }
 
-    /// What a function on trial calls shares its steps.
+    /// What a function on trial calls shares its steps. In a long trial it gets only half of them,
+    /// so that a hook that never ends here, such as ThreadSanitizer's, does not use them all up.
     fn push_frame(&mut self, returns_to: u64) {
-        let standing = match self.standing() {
-            Some(trial @ Standing::OnTrial { .. }) => trial,
-            Some(Standing::Committed) | None => {
-                Standing::OnTrial { last_step: self.budget.steps() + self.patience.steps() }
-            }
+        let now = self.budget.steps();
+        let last_step = match (self.standing(), self.patience) {
+            (Some(Standing::OnTrial { last_step }), Patience::Brief) => last_step,
+            (Some(Standing::OnTrial { last_step }), Patience::Long) => now.midpoint(last_step),
+            (Some(Standing::Committed) | None, patience) => now + patience.steps(),
         };
+        let standing = Standing::OnTrial { last_step };
         self.frames.push(Frame { returns_to, registers: self.machine.registers, standing });
     }
 

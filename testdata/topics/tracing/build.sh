@@ -9,6 +9,8 @@ object descriptors.o -Xcompiler -fprofile-generate,-fprofile-prefix-path="$PWD",
 ld.lld-22 -shared -s descriptors.o -o descriptors.so
 object thread-sanitizer.o -Xcompiler -fsanitize=thread
 
+cc -O2 -fPIC -shared -s thread-sanitizer.o ../hook.c -o endless-hook.so
+
 static() { cc -O2 -fPIC -fvisibility=hidden -fno-ipa-icf -shared -s ../runtime.c "$@"; }
 object names.o
 cuda "$(cubins 75 80)" -c ../unregistered.cu -o unregistered.o
