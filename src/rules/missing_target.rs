@@ -6,7 +6,7 @@ use crate::coverage::{Assessed, Assessment, Fit, Group, Need, Part, PartKind, re
 use crate::gpu::{self, Driver, Gpu, Platform, Target, Vendor};
 use crate::input::Origin;
 use crate::inventory::side_files::Lack;
-use crate::inventory::{Family, File, Inventory};
+use crate::inventory::{Family, File, Inventory, ModuleFacts};
 use crate::model::Loading;
 use crate::text;
 
@@ -201,33 +201,29 @@ fn check_scope(files: &[&File], scope: &str, origin: &Origin, platform: &Platfor
     }
     let modules = || files.iter().flat_map(|file| &file.modules);
     // SYCL's code may be for any GPU, and no rule judges it.
-    for gpu in platform.gpus.iter().filter(|_| !files.iter().any(|file| file.has_sycl)) {
-        let mut own = modules().filter(|module| module.is_for(gpu.vendor()));
-        let serves = |module: &&crate::inventory::ModuleFacts| {
-            module.loading != Loading::Idle || gpu.modes().iter().any(|mode| module.chosen_by(mode).is_some())
-        };
-        if own.find(serves).is_some() {
+    if files.iter().any(|file| file.has_sycl) {
+        return;
+    }
+    let is_served = |gpu: &Gpu| {
+        let loads = |module: &ModuleFacts| gpu.modes().iter().any(|mode| module.chosen_by(mode).is_some());
+        modules()
+            .any(|module| module.is_for(gpu.vendor()) && (module.loading != Loading::Idle || loads(module)))
+    };
+    let scope =
+        if files.iter().all(is_read) { scope.into() } else { format!("what could be read of {scope}") };
+    for (vendor, runtime) in [(Vendor::Amd, "HIP"), (Vendor::Nvidia, "CUDA")] {
+        let gpus: Vec<&Gpu> =
+            platform.gpus.iter().filter(|gpu| gpu.vendor() == vendor && !is_served(gpu)).collect();
+        if gpus.is_empty() {
             continue;
         }
-        let runtime = match gpu.vendor() {
-            Vendor::Amd => "HIP",
-            Vendor::Nvidia => "CUDA",
-        };
-        let scope =
-            if files.iter().all(is_read) { scope.into() } else { format!("what could be read of {scope}") };
+        let names = text::listed(&Vec::from_iter(gpus.iter().map(ToString::to_string)), 6);
         let message = match modules().next() {
-            Some(_) => format!("{scope} has no {runtime} code for {gpu}"),
-            None => format!("{scope} has no GPU code at all, so none for {gpu}"),
+            Some(_) => format!("{scope} has no {runtime} code for {names}"),
+            None => format!("{scope} has no GPU code at all, so none for {names}"),
         };
-        observed.add(
-            origin,
-            Observation::new(
-                Rule::MissingTarget,
-                "no-vendor",
-                Vec::new(),
-                vec![gpu.target().clone()],
-                message,
-            ),
-        );
+        let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
+        observed
+            .add(origin, Observation::new(Rule::MissingTarget, "no-vendor", Vec::new(), targets, message));
     }
 }

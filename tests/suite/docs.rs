@@ -39,3 +39,44 @@ fn console_examples_show_real_output() {
     }
     assert!(examples >= 5);
 }
+
+/// `docs/architecture.md` lists the top-level modules from the bottom up.
+#[test]
+fn each_module_imports_only_those_that_are_listed_before_it() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let table = page.split("## Modules").nth(1).unwrap().split("\n## ").next().unwrap();
+    let first_cells = table.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
+    let order: Vec<&str> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let import = regex::Regex::new(r"(?m)^[^/\n]*?\bcrate::(\w+|\{[^}]*\})").unwrap();
+    let mut pending = vec![root.join("src")];
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+            continue;
+        }
+        let top = Path::new(path.strip_prefix(root.join("src")).unwrap().iter().next().unwrap());
+        let module = top.file_stem().unwrap().to_str().unwrap();
+        if path.extension().is_none_or(|extension| extension != "rs")
+            || ["lib", "main"].contains(&module)
+            || path.ends_with("tests.rs")
+        {
+            continue;
+        }
+        let own = order
+            .iter()
+            .position(|listed| *listed == module)
+            .unwrap_or_else(|| panic!("{module} is not listed"));
+        let source = std::fs::read_to_string(&path).unwrap();
+        let code = source.split("#[cfg(test)]").next().unwrap();
+        for found in import.captures_iter(code) {
+            for name in found[1].split(['{', '}', ',', ' ']).filter(|name| !name.is_empty()) {
+                let position = order.iter().position(|listed| *listed == name);
+                assert!(
+                    position.map_or(["cli", "stages"].contains(&module), |used| used <= own),
+                    "{path:?} uses {name}"
+                );
+            }
+        }
+    }
+}
