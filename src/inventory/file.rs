@@ -6,7 +6,7 @@ use super::Sketch;
 use crate::gap::Gap;
 use crate::gpu::{Target, Vendor};
 use crate::inflate::Codec;
-use crate::input::{Origin, Package};
+use crate::input::{Format, Origin, Package};
 use crate::model::{CodeFormat, Container, Defect, Form, Linkage, Loading, Module, Runtime};
 use crate::scan::Scanned;
 use crate::text;
@@ -15,6 +15,8 @@ pub struct File {
     pub origin: Origin,
     pub package: Option<Arc<Package>>,
     pub form: Form,
+    /// It is device code itself, not an object file or library that holds some.
+    pub is_device_file: bool,
     pub modules: Vec<ModuleFacts>,
     /// How many of each it registers.
     pub kernels: usize,
@@ -60,6 +62,7 @@ impl File {
             origin,
             package: None,
             form: Form::Linked,
+            is_device_file: false,
             modules: Vec::new(),
             kernels: 0,
             variables: 0,
@@ -81,9 +84,16 @@ impl File {
         let registrations = || binary.modules.iter().flat_map(|module| &module.registrations);
         let kernels = || registrations().filter(|registration| registration.is_kernel());
         let sized = kernels().filter_map(|kernel| kernel.host_parameters.as_ref());
+        let is_device_file = Format::of(scanned.file) != Some(Format::Host);
+        let mut modules: Vec<ModuleFacts> = binary.modules.iter().map(ModuleFacts::of).collect();
+        if binary.form == Form::DeviceOnly && !is_device_file {
+            // What is left of an empty device link, or waits for one, is loaded by nobody.
+            modules.iter_mut().for_each(|module| module.loading = Loading::Idle);
+        }
         Self {
             form: binary.form,
-            modules: binary.modules.iter().map(ModuleFacts::of).collect(),
+            is_device_file,
+            modules,
             kernels: kernels().count(),
             variables: registrations().count() - kernels().count(),
             kernels_with_host_layout: sized.filter(|parameters| parameters.complete).count(),
@@ -108,8 +118,7 @@ impl File {
     /// For device code in a file of its own: the folder that it is judged with, as reports show it
     /// and as it is installed. A folder for one GPU counts as the folder above it.
     pub fn loose_folder(&self) -> Option<(&str, &str)> {
-        let is_loose =
-            self.form == Form::DeviceOnly && self.static_library().is_none() && self.gaps.is_empty();
+        let is_loose = self.is_device_file && self.static_library().is_none() && self.gaps.is_empty();
         is_loose.then(|| (family_folder(&self.origin.path), family_folder(&self.origin.installed)))
     }
 
@@ -164,9 +173,12 @@ impl ModuleFacts {
             (0, Some(kernels)) => {
                 (kernels.len(), kernels.first().map(|kernel| device.names.get(kernel.name)))
             }
-            // Templates from headers, such as CUB's, are registered after the source's own kernels
-            // as often as before them, and have the longer names.
-            (count, _) => (count, registered.map(|kernel| kernel.name).min_by_key(|name| name.len())),
+            // Templates from headers have longer names than a source's own kernels, or are markers
+            // without parameters.
+            (count, _) => (
+                count,
+                registered.map(|kernel| kernel.name).min_by_key(|name| (name.ends_with(b"Evv"), name.len())),
+            ),
         };
         Self {
             runtime: module.runtime,

@@ -62,6 +62,7 @@ pub fn apply(scanned: &Scanned, platform: &Platform) -> Vec<Observation> {
     let mut found: Vec<Observation> =
         binary.modules.par_iter().enumerate().flat_map_iter(each_module).collect();
     cause::point_at_neighbours(binary, &mut found);
+    hollow_kernel::weigh(binary, platform, &mut found);
     unregistered_launch::check(binary, &mut found);
     launch_limit::check(binary, platform, &mut found);
     interposed_kernel::check(scanned, platform, &mut found);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
+
 use super::whole::Observed;
 use super::{Observation, Rule, Topic};
 use crate::coverage::{Assessment, Build, Excuse, Fit, Part, PartKind, Standing};
@@ -10,20 +12,29 @@ use crate::{name, text};
 
 const BUILDS_SHOWN: usize = 4;
 
-pub fn check(assessment: &Assessment, observed: &mut Observed) {
-    let gpu = assessment.gpu;
-    for one in &assessment.parts {
-        let mut lacking = one.standing.lacking.clone();
-        if one.standing.fit != Fit::Nothing {
-            lacking.retain(|build| !assessment.is_for_others(build));
-        } else if one.excuse != Some(Excuse::Optional) {
-            continue;
+/// `assessments` are those of one package. GPUs that the same modules lack share a finding.
+pub fn check(assessments: &[Assessment], observed: &mut Observed) {
+    let mut gaps: IndexMap<Vec<*const Build>, (&Part, Vec<&Build>, Vec<&Gpu>)> = IndexMap::new();
+    for assessment in assessments {
+        for one in &assessment.parts {
+            let mut lacking = one.standing.lacking.clone();
+            if one.standing.fit != Fit::Nothing {
+                lacking.retain(|build| !assessment.is_for_others(build));
+            } else if one.excuse != Some(Excuse::Optional) {
+                continue;
+            }
+            if !lacking.is_empty() {
+                let key = lacking.iter().map(|build| std::ptr::from_ref(*build)).collect();
+                gaps.entry(key).or_insert((one.part, lacking, Vec::new())).2.push(assessment.gpu);
+            }
         }
-        if !lacking.is_empty() {
-            let lacks: Vec<_> =
-                lacking.into_iter().map(|build| (build, vec![gpu.target().clone()])).collect();
-            observed.add(&one.part.origin, observe(one.part, &lacks, &gpu.to_string()));
-        }
+    }
+    for (part, builds, gpus) in gaps.into_values() {
+        let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
+        let lacks: Vec<(&Build, Vec<Target>)> =
+            builds.into_iter().map(|build| (build, targets.clone())).collect();
+        let names = text::listed(&Vec::from_iter(gpus.iter().map(ToString::to_string)), 4);
+        observed.add(&part.origin, observe(part, &lacks, &names));
     }
 }
 

@@ -40,10 +40,12 @@ pub fn apply(inventory: &Inventory, input: &Origin, settings: &Settings, platfor
 
 fn judge(group: &Group, platform: &Platform) -> Observed {
     let mut observed = Observed::default();
-    for assessment in platform.gpus.iter().filter_map(|gpu| Assessment::of(group, gpu, platform)) {
-        missing_target::check(group, &assessment, platform, &mut observed);
-        uneven_targets::check(&assessment, &mut observed);
-        runtime_too_old::check(group, &assessment, platform, &mut observed);
+    let assessments: Vec<Assessment> =
+        platform.gpus.iter().filter_map(|gpu| Assessment::of(group, gpu, platform)).collect();
+    uneven_targets::check(&assessments, &mut observed);
+    for assessment in &assessments {
+        missing_target::check(group, assessment, platform, &mut observed);
+        runtime_too_old::check(group, assessment, platform, &mut observed);
     }
     // For a vendor of which no GPU was named, the question is about all that the code is built for.
     for part in group.parts.iter().filter(|part| platform.gpus.iter().all(|gpu| gpu.vendor() != part.vendor))

@@ -214,3 +214,11 @@ fn every_command_fails_on_what_it_cannot_read() {
             .says("cut.so");
     }
 }
+
+#[test]
+fn gpus_that_lack_the_same_code_share_a_finding() {
+    check_built(&["forgotten.so", "--gpu", "T4,H100"])
+        .says("no code for T4 (sm_75) and H100 (sm_90)")
+        .says("1 warning");
+    check_built(&["general.o", "--gpu", "MI210,MI300X"]).says("1 error");
+}
