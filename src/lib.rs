@@ -65,7 +65,7 @@ pub use diff::{Changes, Comparison, Lost};
 pub use error::Error;
 pub use gap::{Gap, GapKind};
 pub use glob::PathGlob;
-pub use gpu::{Driver, Gpu, Release, Target};
+pub use gpu::{Driver, Gpu, Release, Target, ThisMachine, this_machine};
 pub use inventory::Unchecked;
 pub use list::uris::{CodeLocation, Locations};
 pub use list::{ListedCode, ListedFamily, ListedFile, ListedSymbol, Listing, SymbolOnTarget, TargetTotal};

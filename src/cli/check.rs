@@ -11,8 +11,8 @@ use super::output::{self, Terminal};
 use super::{TROUBLE, progress};
 use crate::options::Options;
 use crate::policy::{Baseline, Config, Level};
+use crate::report::Report;
 use crate::report::text::{self as human, Verbosity};
-use crate::report::{Report, github, sarif};
 use crate::{input, text};
 
 const EXAMPLES: &str = "\
@@ -74,8 +74,8 @@ impl Check {
         let report = progress::during(terminal, &options, || crate::check_paths(&self.paths, &options));
         terminal.write(|out| match self.format {
             Format::Json => report.write_json(out),
-            Format::Sarif => sarif::write(out, &report),
-            Format::Github => github::write(out, &report),
+            Format::Sarif => report.write_sarif(out),
+            Format::Github => report.write_github(out),
             Format::Text => {
                 let mut page = terminal.page();
                 found_config

@@ -1,5 +1,4 @@
-//! The declarations in PTX text. Compilers start each one outside a function at the start of a
-//! line, so only lines that start with a dot are looked at.
+//! The declarations in PTX text.
 
 use anyhow::{Context, Result};
 use memchr::memmem;
@@ -17,7 +16,7 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         words(&data[directive..]).nth(1).and_then(|word| Version::parse(str::from_utf8(word).ok()?));
     let (mut functions, mut kernel_starts) = (Functions::new(data), Vec::new());
     let mut done = 0;
-    for start in memmem::find_iter(data, b"\n.").map(|at| at + 1) {
+    for start in directive_starts(data) {
         let rest = &data[start..];
         let starts = [".visible", ".weak", ".extern", ".common", ".entry", ".func", ".global", ".const"];
         if start < done || !starts.iter().any(|word| rest.starts_with(word.as_bytes())) {
@@ -47,6 +46,23 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
         kernel.body = walker.body(start as Place);
     }
     Ok(CodeFormat::Ptx { version })
+}
+
+/// Compilers indent only what is inside a function, so there the search can leap from one
+/// declaration to the next. PTX that a person wrote may indent everything.
+fn directive_starts(data: &[u8]) -> Vec<usize> {
+    let is_indented = |at: usize| {
+        let before = &data[..at];
+        let leads: [&[u8]; 4] = [b"\n", b"\n.visible ", b"\n.weak ", b"\n.extern "];
+        !leads.iter().any(|lead| before.ends_with(lead))
+    };
+    if !memmem::find_iter(data, b".entry").any(is_indented) {
+        return memmem::find_iter(data, b"\n.").map(|at| at + 1).collect();
+    }
+    let after_blanks =
+        |at: usize| at + data[at..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+    let starts = memchr::memchr_iter(b'\n', data).map(|at| after_blanks(at + 1));
+    starts.filter(|start| data.get(*start) == Some(&b'.')).collect()
 }
 
 /// From `.func (.param .b32 result) name(.param .b32 argument)`, where both lists are optional.

@@ -131,6 +131,16 @@ fn a_renamed_gpu_is_no_wrong_target() {
 }
 
 #[test]
+fn indented_ptx_declares_the_same() {
+    let flush = fixture("hollow", "bodies-compute_75.ptx");
+    let indented = String::from_utf8(flush.clone()).unwrap().replace('\n', "\n  \t");
+    let [flush, indented] =
+        [&flush, indented.as_bytes()].map(|text| read("compute_75", Packed::plain(text)).unwrap());
+    assert!(flush.1.kernels.len() > 3);
+    assert_eq!(facts(&indented), facts(&flush));
+}
+
+#[test]
 fn annotations_make_kernels_of_nvptx_functions() {
     let (code, object) = read("sm_80", Packed::plain(&fixture("formats", "annotated.bc"))).unwrap();
     assert_eq!(

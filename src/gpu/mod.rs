@@ -12,7 +12,7 @@ mod target;
 mod version;
 
 pub use driver::Driver;
-pub use native::this_machine;
+pub use native::{ThisMachine, this_machine};
 pub use platform::{Platform, candidates_for, named_by, override_for};
 pub use release::{Release, release};
 pub use request::Gpu;

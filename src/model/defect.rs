@@ -15,6 +15,11 @@ impl Defect {
     pub fn new(target: Option<&Target>, flaw: Flaw) -> Self {
         Self { target: target.cloned(), flaw }
     }
+
+    /// Whether it keeps the code for `target` from loading.
+    pub fn stops(&self, target: &Target) -> bool {
+        self.target.as_ref().is_none_or(|own| own == target)
+    }
 }
 
 /// Why a runtime would refuse, or not find, some device code.

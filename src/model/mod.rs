@@ -20,7 +20,7 @@ pub use launch::*;
 pub use linkage::*;
 pub use names::*;
 pub use object_set::ObjectSet;
-pub use table::NameTable;
+pub use table::{NameTable, Presence};
 
 /// The GPU runtime that a module is registered with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -36,7 +36,8 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    pub(crate) fn title(self) -> &'static str {
+    /// Its name as people write it.
+    pub fn title(self) -> &'static str {
         match self {
             Self::Hip => "HIP",
             Self::Cuda => "CUDA",
@@ -117,11 +118,4 @@ pub struct Location {
     pub file: String,
     /// Counted from 1.
     pub line: u64,
-}
-
-impl Defect {
-    /// Whether it keeps the code for `target` from loading.
-    pub fn stops(&self, target: &Target) -> bool {
-        self.target.as_ref().is_none_or(|own| own == target)
-    }
 }

@@ -88,14 +88,9 @@ pub fn for_comparing(stem: &str) -> Option<String> {
     }
 }
 
-/// `__omp_offloading_DEVICE_FILE_FUNCTION_lLINE`, where the first two numbers stand for the source
-/// file. Further regions on the same line are counted after it.
+/// Further OpenMP regions on the same line are counted after it.
 fn target_region(stem: &str) -> Option<String> {
-    let mut fields = stem.strip_prefix("__omp_offloading_")?.splitn(3, '_');
-    if !fields.by_ref().take(2).all(|number| u64::from_str_radix(number, 16).is_ok()) {
-        return None;
-    }
-    let (function, place) = fields.next()?.rsplit_once("_l")?;
+    let (function, place) = mangled::region_place(stem)?.rsplit_once("_l")?;
     let (line, earlier) = place.split_once('_').unwrap_or((place, "0"));
     let (line, earlier) = (line.parse::<u32>().ok()?, earlier.parse::<u16>().ok()?);
     let function = for_comparing(function).unwrap_or_else(|| function.into());

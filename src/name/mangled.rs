@@ -32,6 +32,15 @@ fn without_nvcc_unit(name: &str) -> Option<&str> {
     rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
 }
 
+const REGION_PREFIX: &str = "__omp_offloading_";
+
+/// `FUNCTION_lLINE` from OpenMP's `__omp_offloading_DEVICE_INODE_FUNCTION_lLINE`.
+pub fn region_place(stem: &str) -> Option<&str> {
+    let mut fields = stem.strip_prefix(REGION_PREFIX)?.splitn(3, '_');
+    let has_numbers = fields.by_ref().take(2).all(|number| u64::from_str_radix(number, 16).is_ok());
+    fields.next().filter(|_| has_numbers)
+}
+
 /// The leading identifiers of an Itanium name, up to its first template arguments.
 struct Head<'a> {
     identifiers: Vec<&'a str>,
@@ -160,6 +169,9 @@ pub fn has_internal_linkage(name: &str) -> bool {
 
 /// The name without anything that changes from one build of the same source to the next.
 pub fn identity(name: &str) -> String {
+    if let Some(place) = region_place(stem(name)) {
+        return format!("{REGION_PREFIX}0_0_{place}");
+    }
     let (mut rest, mut kept) = (stem(name), String::new());
     // nvcc names a unit's private namespaces after a hash of the unit.
     let is_private = |text: &str| text.starts_with("_GLOBAL__N__") || text.starts_with("_INTERNAL_");

@@ -29,7 +29,7 @@ impl Entity {
     pub fn parse(name: &str) -> Option<Self> {
         let stem = mangled::stem(name);
         let abi = Abi::of(stem);
-        let text = if abi == Abi::Plain { stem.into() } else { demangle::for_comparing(stem)? };
+        let text = if abi == Abi::Plain { mangled::identity(stem) } else { demangle::for_comparing(stem)? };
         let doubtful_parameters = abi == Abi::Itanium && mangled::has_pack_pattern(stem);
         let doubtful_types = abi == Abi::Microsoft && mangled::has_shifted_references(stem);
         Some(Self { doubtful_parameters, doubtful_types, ..Self::from_text(abi, text)? })

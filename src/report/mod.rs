@@ -1,14 +1,12 @@
 //! The result of a check, and the formats that it is written in.
 
-#[cfg(feature = "cli")]
-pub mod github;
+mod github;
 pub mod json;
-#[cfg(feature = "cli")]
-pub mod sarif;
-#[cfg(feature = "cli")]
+mod sarif;
 pub mod style;
-#[cfg(feature = "cli")]
 pub mod text;
+
+use std::io::{self, Write};
 
 use serde::Serialize;
 
@@ -52,6 +50,32 @@ impl Report {
     /// 2 if something could not be checked, otherwise 1 if there are errors, otherwise 0.
     pub fn exit_code(&self) -> u8 {
         if self.is_complete() { (self.count(Severity::Error) > 0).into() } else { 2 }
+    }
+
+    /// Writes the report as `fatlint check` does, without colour.
+    ///
+    /// # Errors
+    /// If `out` fails.
+    pub fn write_text(&self, mut out: impl Write) -> io::Result<()> {
+        let mut page = style::Page::new(false);
+        text::write(&mut page, self, text::Verbosity::Normal);
+        out.write_all(page.text.as_bytes())
+    }
+
+    /// Writes the report as `fatlint check --format sarif` does.
+    ///
+    /// # Errors
+    /// If `out` fails.
+    pub fn write_sarif(&self, mut out: impl Write) -> io::Result<()> {
+        sarif::write(&mut out, self)
+    }
+
+    /// Writes the report as `fatlint check --format github` does.
+    ///
+    /// # Errors
+    /// If `out` fails.
+    pub fn write_github(&self, mut out: impl Write) -> io::Result<()> {
+        github::write(&mut out, self)
     }
 }
 

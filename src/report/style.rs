@@ -29,6 +29,7 @@ impl Page {
     }
 
     /// An empty page with the same settings.
+    #[cfg(feature = "cli")]
     pub fn fresh(&self) -> Self {
         Self::new(self.colored)
     }
@@ -67,6 +68,7 @@ impl Page {
         self.columns(indent, rows, is_numeric);
     }
 
+    #[cfg(feature = "cli")]
     pub fn left_aligned_table(&mut self, rows: &[Vec<String>]) {
         self.columns("", rows, |_| false);
     }

@@ -1,9 +1,9 @@
 //! `argument-layout`: against the host where debug info gives its sizes, otherwise between targets.
 
 use super::observation::{Observation, Wording};
-use super::view::{Set, View};
+use super::view::View;
 use super::{Rule, Symbol, Topic};
-use crate::model::{Argument, HostParameter, HostParameters, LayoutId, Registration};
+use crate::model::{Argument, HostParameter, HostParameters, LayoutId, ObjectSet, Registration};
 use crate::name::{self, Parameters};
 use crate::text;
 
@@ -82,8 +82,12 @@ fn fits(parameter: &HostParameter, size: u64) -> bool {
     size == parameter.size || size == 0 || (parameter.is_lower_bound && size > parameter.size)
 }
 
-fn against_host(view: &View, host: &HostParameters, layouts: &[(LayoutId, Set)]) -> Option<(Set, String)> {
-    let (mut affected, mut detail) = (Set::default(), None);
+fn against_host(
+    view: &View,
+    host: &HostParameters,
+    layouts: &[(LayoutId, ObjectSet)],
+) -> Option<(ObjectSet, String)> {
+    let (mut affected, mut detail) = (ObjectSet::default(), None);
     for (layout, set) in layouts {
         // A compiler that drops or splits arguments leaves no way to tell which is which.
         let arguments = view.module.device.layouts.get(*layout);
@@ -109,8 +113,8 @@ fn against_host(view: &View, host: &HostParameters, layouts: &[(LayoutId, Set)])
 fn between_targets(
     view: &View,
     registration: &Registration,
-    layouts: &[(LayoutId, Set)],
-) -> Option<(Set, String)> {
+    layouts: &[(LayoutId, ObjectSet)],
+) -> Option<(ObjectSet, String)> {
     let ((first, first_set), others) = layouts.split_first()?;
     let table = &view.module.device.layouts;
     let left = table.get(*first);
@@ -148,7 +152,7 @@ fn between_targets(
             }
         }
     };
-    Some((layouts.iter().fold(Set::default(), |all, (_, set)| all.or(set)), detail))
+    Some((layouts.iter().fold(ObjectSet::default(), |all, (_, set)| all.or(set)), detail))
 }
 
 fn type_of(registration: &Registration, index: usize, count: usize) -> Option<String> {

@@ -6,8 +6,8 @@ use super::Cause;
 use super::lookup::Miss;
 use super::observation::{Observation, Wording};
 use super::twins::{Mismatch, Twin};
-use super::view::{Set, View};
-use crate::model::{Binary, NameId, Runtime};
+use super::view::View;
+use crate::model::{Binary, NameId, ObjectSet, Runtime};
 use crate::name::{self, Abi, Place, Way};
 use crate::text;
 
@@ -16,7 +16,7 @@ pub fn observe(
     view: &View,
     wording: &'static Wording,
     miss: &Miss,
-    affected: &Set,
+    affected: &ObjectSet,
     twin: Option<Twin>,
 ) -> Observation {
     let hidden = !miss.hiding.and(affected).is_empty();
@@ -122,7 +122,7 @@ fn described(Mismatch { differences, texts }: &Mismatch) -> (Cause, Option<Strin
 
 /// For 64 against 32, or a factor of two between GPUs of different wave sizes.
 fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
-    let lanes = |set: &Set| {
+    let lanes = |set: &ObjectSet| {
         let (_, object) = view.objects(set).next()?;
         let stated = object.kernels.first().map(|kernel| kernel.wave_size).filter(|lanes| *lanes != 0);
         Some(stated.unwrap_or(object.target.default_wave_size()))

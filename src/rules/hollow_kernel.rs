@@ -3,10 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use super::observation::{Group, Observation, Wording};
-use super::view::{Set, View};
+use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gpu::{self, Gpu, Platform, Processor, Target};
-use crate::model::{Binary, Body, CodeObject, Runtime};
+use crate::model::{Binary, Body, CodeObject, ObjectSet, Runtime};
 use crate::text;
 
 static RETURNS: Wording = Wording {
@@ -114,7 +114,7 @@ const IF_INSTALLED: &str =
     "nothing, unless a launch fails or its results are wrong: libraries choose kernels at run time";
 
 /// The code objects in which a kernel does work.
-fn real_bodies(view: &View, bodies: &[(Body, Set)]) -> Set {
+fn real_bodies(view: &View, bodies: &[(Body, ObjectSet)]) -> ObjectSet {
     // PTX and the machine code for the same target have one source. If they differ, ptxas has
     // merely found that the work has no effect.
     let source_of =
@@ -131,7 +131,7 @@ fn real_bodies(view: &View, bodies: &[(Body, Set)]) -> Set {
 }
 
 /// sm_90 beside sm_90a is dead weight: no GPU ever runs it.
-fn loaded_by_some_gpu(view: &View, platform: &Platform) -> Set {
+fn loaded_by_some_gpu(view: &View, platform: &Platform) -> ObjectSet {
     let device = &view.module.device;
     if platform.gpus.iter().any(|gpu| view.module.is_for(gpu.vendor())) {
         return view.judged.clone();

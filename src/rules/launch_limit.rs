@@ -11,11 +11,12 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::observation::{Group, Observation, Wording};
-use super::view::{Set, View};
+use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gpu::{Platform, Target, Vendor};
 use crate::model::{
-    Binary, DEFAULT_SHARED_MEMORY, Kernel, Launch, Launches, Module, OptedIn, Registration, Runtime,
+    Binary, DEFAULT_SHARED_MEMORY, Kernel, Launch, Launches, Module, ObjectSet, OptedIn, Registration,
+    Runtime,
 };
 use crate::{name, text};
 
@@ -327,7 +328,7 @@ fn observe(
     excesses: &BTreeMap<usize, Excess>,
 ) -> Option<Observation> {
     let (position, shown) = excesses.iter().min_by_key(|(_, excess)| **excess)?;
-    let alike: Set =
+    let alike: ObjectSet =
         excesses.iter().filter(|(_, excess)| *excess == shown).map(|(position, _)| *position).collect();
     let detail = format!(
         "the launch at {} {} on {}",

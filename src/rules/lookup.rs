@@ -4,27 +4,27 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::view::{Set, View};
-use crate::model::{Body, MANAGED_DATA, NameId, Registration};
+use super::view::View;
+use crate::model::{MANAGED_DATA, NameId, NameTable, ObjectSet, Presence, Registration};
 use crate::{name, text};
 
 /// A registered name that some code object lacks.
 pub struct Miss<'m, 'a> {
     pub registration: &'m Registration<'a>,
     pub name: Cow<'a, str>,
-    pub having: Set,
+    pub having: ObjectSet,
     /// Of the code objects that are judged.
-    pub lacking: Set,
+    pub lacking: ObjectSet,
     /// The code objects that define it where the loader cannot see it.
-    pub hiding: Set,
+    pub hiding: ObjectSet,
 }
 
 /// A device name that the module never registers. That is normal, unless it is a twin.
 pub struct Stray<'m> {
     pub name: Cow<'m, str>,
-    pub on: Set,
+    pub on: ObjectSet,
     /// Where it is more than an empty template instantiation.
-    pub solid: Set,
+    pub solid: ObjectSet,
     pub local: bool,
 }
 
@@ -40,14 +40,6 @@ pub enum Wanted {
     Variables,
 }
 
-#[derive(Default, Clone)]
-struct Presence {
-    exported: Set,
-    local: Set,
-    empty: Set,
-    registered: bool,
-}
-
 /// The misses and the strays that share their qualified names, in the order of registration.
 pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>> {
     let mut registrations = view
@@ -60,12 +52,18 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
     {
         return Vec::new();
     }
-    let mut table = presence(view, wanted);
+    let device = &view.module.device;
+    let table = match wanted {
+        Wanted::Kernels => NameTable::of_kernels(device),
+        Wanted::Variables => NameTable::of_variables(device),
+    };
+    let (nowhere, mut is_registered) = (Presence::default(), vec![false; device.names.count()]);
     let (mut families, mut positions) = (Vec::<Family>::new(), HashMap::<String, usize>::default());
     for (registration, id) in registrations {
-        let nowhere = &mut Presence::default();
-        let found = id.map_or(nowhere, |id| &mut table[id as usize]);
-        found.registered = true;
+        let found = id.map_or(&nowhere, |id| table.get(id));
+        if let Some(id) = id {
+            is_registered[*id as usize] = true;
+        }
         let lacking = view.judged.without(&found.exported);
         if !lacking.is_empty() && !registration.unreferenced {
             let name = text::lossy(registration.name);
@@ -75,11 +73,13 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
             families[position].misses.push(Miss { registration, name, having, lacking, hiding });
         }
     }
-    for (id, found) in
-        table.into_iter().enumerate().filter(|(_, found)| !found.registered && !positions.is_empty())
-    {
+    if families.is_empty() {
+        return families;
+    }
+    for id in (0..device.names.count() as NameId).filter(|id| !is_registered[*id as usize]) {
+        let found = table.get(id);
         let on = found.exported.or(&found.local);
-        let name = text::lossy(view.module.device.names.get(id as NameId));
+        let name = text::lossy(device.names.get(id));
         if !on.is_empty()
             && !name.as_bytes().ends_with(MANAGED_DATA)
             && let Some(position) = positions.get(&name::family(&name))
@@ -106,28 +106,4 @@ fn are_on_every_target(view: &View, mut kernels: impl Iterator<Item = Option<Nam
         }
     }
     kernels.all(|id| id.is_some_and(|id| unbroken[id as usize] as usize == objects.len()))
-}
-
-fn presence(view: &View, wanted: Wanted) -> Vec<Presence> {
-    let device = &view.module.device;
-    let mut table = vec![Presence::default(); device.names.count()];
-    for (index, object) in device.objects.iter().enumerate().filter(|(_, object)| object.format.is_some()) {
-        let mut mark = |name: NameId, local: bool, empty: bool| {
-            let found = &mut table[name as usize];
-            if local { &mut found.local } else { &mut found.exported }.insert(index);
-            if empty {
-                found.empty.insert(index);
-            }
-        };
-        match wanted {
-            Wanted::Kernels => object
-                .kernels
-                .iter()
-                .for_each(|kernel| mark(kernel.name, kernel.local, kernel.body == Body::Returns)),
-            Wanted::Variables => {
-                object.variables.iter().for_each(|variable| mark(variable.name, variable.local, false))
-            }
-        }
-    }
-    table
 }

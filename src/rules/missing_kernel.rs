@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::lookup::{self, Miss, Stray, Wanted};
 use super::observation::{Group, Observation, Wording};
-use super::view::{Set, View};
+use super::view::View;
 use super::{Cause, Rule, cause, twins};
-use crate::model::Runtime;
+use crate::model::{ObjectSet, Runtime};
 use crate::{name, text};
 
 static MISSING: Wording = Wording {
@@ -47,7 +47,7 @@ fn failure(group: &Group) -> String {
 pub fn check(view: &View, found: &mut Vec<Observation>) {
     let start = found.len();
     for family in lookup::misses(view, Wanted::Kernels) {
-        let mut by_holders: BTreeMap<&Set, Vec<&Miss>> = BTreeMap::new();
+        let mut by_holders: BTreeMap<&ObjectSet, Vec<&Miss>> = BTreeMap::new();
         family.misses.iter().for_each(|miss| by_holders.entry(&miss.having).or_default().push(miss));
         by_holders.into_values().for_each(|misses| judge(view, &misses, &family.strays, found));
     }
@@ -62,7 +62,8 @@ fn judge(view: &View, misses: &[&Miss], strays: &[Stray], found: &mut Vec<Observ
         having.is_empty() && view.module.device.objects.iter().all(|object| object.format.is_some());
     let stands_in = |stray: &&Stray| stray.on.and(having).is_empty() && !stray.solid.and(lacking).is_empty();
     let candidates: Vec<&Stray> = strays.iter().filter(|stray| is_nowhere || stands_in(stray)).collect();
-    let replaced = candidates.iter().fold(Set::default(), |all, stray| all.or(&stray.solid)).and(lacking);
+    let replaced =
+        candidates.iter().fold(ObjectSet::default(), |all, stray| all.or(&stray.solid)).and(lacking);
     let names: Vec<&str> = misses.iter().map(|miss| &*miss.name).collect();
     for (miss, twin) in misses.iter().zip(twins::pair(&names, &candidates)) {
         let faulty = match &twin {

@@ -1,9 +1,9 @@
 //! `variable-size`.
 
 use super::observation::{Observation, Wording};
-use super::view::{Set, View};
+use super::view::View;
 use super::{Rule, Symbol, Topic};
-use crate::model::{Kind, MANAGED_DATA};
+use crate::model::{Kind, MANAGED_DATA, ObjectSet};
 use crate::text;
 
 static WORDING: Wording = Wording {
@@ -43,7 +43,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
         let on_device = data.map_or(&[][..], |data| &sizes[data as usize]);
         let mut on_host = registration.host_size.into_iter().chain(registration.size);
         if let Some(host) = on_host.find(|host| on_device.iter().any(|(size, _)| size != host)) {
-            let wrong: Vec<&(u64, Set)> = on_device.iter().filter(|(size, _)| *size != host).collect();
+            let wrong: Vec<&(u64, ObjectSet)> = on_device.iter().filter(|(size, _)| *size != host).collect();
             let each: Vec<String> = wrong
                 .iter()
                 .map(|(size, set)| format!("{size} on {}", text::listed(&view.targets(set), 4)))
@@ -53,7 +53,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
                 text::counted(host as usize, "byte"),
                 each.join("; ")
             ));
-            let affected = wrong.iter().fold(Set::default(), |all, (_, set)| all.or(set));
+            let affected = wrong.iter().fold(ObjectSet::default(), |all, (_, set)| all.or(set));
             let symbol = Symbol { detail, ..view.symbol(registration, &affected) };
             found.push(view.observe(&WORDING, symbol).advise(Topic::Fix, FIX));
         }

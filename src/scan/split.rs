@@ -17,6 +17,7 @@ use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::input::{self, Contents, Origin};
 use crate::settings::Settings;
+use crate::versionless::resolved;
 pub use lookup::Opened;
 
 const PLACEHOLDER: &str = "@GFXARCH@";
@@ -145,19 +146,6 @@ impl Shelf {
 /// With its links followed, where that can be done.
 fn real(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.into())
-}
-
-/// `folder/path` without `.` and `..`. Steps above the top are dropped.
-fn resolved(folder: &str, path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
 }
 
 /// Whether `path` fits, and if the pattern has a placeholder, with which target.

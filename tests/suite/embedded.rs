@@ -75,6 +75,7 @@ fn it_is_found_in_linked_files() {
 }
 
 #[test]
+#[cfg(unix)]
 fn it_stands_beside_registered_modules_and_defines_none_of_their_names() {
     let host = synthetic::host(&[synthetic::module(&["k"], &[("gfx90a", &["other"])])]);
     let sandbox =

@@ -8,7 +8,9 @@ use crate::error::Error;
 
 /// The GPUs that a program started here would see.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct ThisMachine {
+    /// Each model once.
     pub gpus: Vec<Gpu>,
     /// The number of NVIDIA's driver, such as `580.178.04`.
     pub driver: Option<String>,
@@ -17,8 +19,13 @@ pub struct ThisMachine {
 /// Looks up an environment variable.
 type Environment<'e> = &'e dyn Fn(&str) -> Option<String>;
 
+/// Finds this machine's GPUs and driver, as `--gpu native` does.
+///
 /// `variable` looks up the environment. It must tell an empty variable from an absent one, since
 /// an empty list of visible devices hides them all. A machine without a GPU is no error.
+///
+/// # Errors
+/// If a GPU is there and cannot be identified.
 pub fn this_machine(variable: impl Fn(&str) -> Option<String>) -> Result<ThisMachine, Error> {
     let mut gpus = Vec::new();
     for gpu in [nvidia::gpus(&variable)?, amd::gpus(&variable)?].concat() {

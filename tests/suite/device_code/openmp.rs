@@ -69,6 +69,16 @@ fn an_entry_that_an_image_lacks_is_an_error() {
 }
 
 #[test]
+fn halves_that_number_the_source_file_differently_are_paired() {
+    let library = sample("amd19.so");
+    let place = "__ZN6filter5scaleEPf_l18";
+    let digit = library[find(&library, place.as_bytes()) - 1] as char;
+    let other = if digit == '0' { '1' } else { '0' };
+    let rebuilt = with_entry_renamed(&library, &format!("{digit}{place}"), &format!("{other}{place}"));
+    assert_eq!(check(&rebuilt).findings[0].cause, Some(fatlint::Cause::UnitHash));
+}
+
+#[test]
 fn a_variable_of_another_size_is_an_error() {
     for name in ["amd19.so", "both22.so"] {
         let library = sample(name);
@@ -122,6 +132,7 @@ fn a_region_is_named_by_its_function_and_line() {
 }
 
 #[test]
+#[cfg(unix)]
 fn sycl_is_gpu_code_and_no_gap() {
     let intels = |section: &str| {
         let mut object = write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
