@@ -77,7 +77,7 @@ pub use report::{FileReport, Report};
 pub use rules::{Advice, Cause, Finding, PackageName, Rule, Severity, Symbol, Topic};
 pub use settings::{Limits, Progress};
 pub use support::{GpuSupport, PackageSupport, Support, SupportVerdict};
-pub use why::{Answer, Certainty, Lead, Sighting, SoughtName};
+pub use why::{Answer, Certainty, Lead, Sighting, SoughtName, Source};
 
 /// Checks a binary, folder or package. What cannot be read is listed in the report as unchecked.
 pub fn check_path(path: impl AsRef<Path>, options: &Options) -> Report {
@@ -111,6 +111,19 @@ pub fn support(paths: &[impl AsRef<Path>], options: &Options) -> Support {
 /// Explains an error line, a log or a kernel's name. GPUs and a driver in `options` replace the log's.
 pub fn why(text: &str, paths: &[impl AsRef<Path>], options: &Options) -> Answer {
     with_input(paths, |input| why::run(&why::Clues::parse(text), input, options))
+}
+
+/// The same as [`why`], for a log in a file of any length, compressed or not.
+///
+/// # Errors
+/// If the log cannot be read.
+pub fn why_from_log(
+    log: impl AsRef<Path>,
+    paths: &[impl AsRef<Path>],
+    options: &Options,
+) -> Result<Answer, Error> {
+    let clues = why::log::open(log.as_ref()).map_err(|error| Error(format!("{error:#}")))?;
+    Ok(with_input(paths, |input| why::run(&clues, input, options)))
 }
 
 /// Lists the device code. With a `filter` it also lists the names that contain it; an empty one gives all.

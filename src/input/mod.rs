@@ -20,16 +20,14 @@ mod walk;
 mod zipped;
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
-use crate::gap::{Gap, GapKind};
 use crate::settings::Settings;
-use crate::text;
 pub use ar::member_defining;
 pub use contents::Contents;
 pub use format::Format;
@@ -82,20 +80,18 @@ pub fn map_file(path: &Path) -> Result<Contents<'static>> {
     Contents::map(&File::open(path)?)
 }
 
-/// Reads a text from a file, a pipe or `-`, and inflates it if it is compressed.
-pub fn read_text_source(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let mut source = pipe::open(path)?;
-    let head = stream::head(&mut source).context("cannot read it")?;
-    let whole = head.chain(source);
-    let reader: Box<dyn Read> = match Format::of(&head) {
-        Some(Format::Compressed(compression)) => decoder::open(compression, whole)?,
-        _ => Box::new(whole),
+/// Opens a file, a pipe or `-`, through a decoder if it is compressed. `None` if it holds a binary
+/// or a package and no text.
+pub fn open_text(path: &Path) -> Result<Option<Box<dyn Read>>> {
+    fn sniffed(mut source: Box<dyn Read>) -> Result<(Option<Format>, Box<dyn Read>)> {
+        let head = stream::head(&mut source).context("cannot read it")?;
+        Ok((Format::of(&head), Box::new(Cursor::new(head).chain(source))))
+    }
+    let (format, source) = match sniffed(pipe::open(path)?)? {
+        (Some(Format::Compressed(compression)), source) => sniffed(decoder::open(compression, source)?)?,
+        plain => plain,
     };
-    let mut bytes = Vec::new();
-    reader.take(limit.saturating_add(1)).read_to_end(&mut bytes).context("cannot read it")?;
-    let too_long = || format!("it is longer than the limit of {}", text::byte_size(limit));
-    ensure!(bytes.len() as u64 <= limit, Gap::new(GapKind::Limit, too_long()));
-    Ok(bytes)
+    Ok(format.is_none().then_some(source))
 }
 
 #[cfg(test)]

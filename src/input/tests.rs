@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::*;
+use crate::gap::{Gap, GapKind};
 use crate::options::Options;
 use crate::settings::Detail;
 
@@ -208,13 +209,13 @@ fn exclusions_are_counted_and_gaps_have_their_kind() {
 }
 
 #[test]
-fn a_text_source_is_inflated_up_to_its_limit() {
+fn a_text_is_inflated_and_a_binary_is_none() {
     let text = b"a line of a log\n".repeat(100);
     for bytes in containers::CODECS.map(|codec| compress(codec, &text)).iter().chain([&text]) {
         let tree = Tree::of(&[("log", bytes)]);
         let path = tree.0.path().join("log");
-        assert_eq!(read_text_source(&path, 1600).unwrap(), text);
-        assert_eq!(Gap::of(&read_text_source(&path, 1599).unwrap_err()).kind, GapKind::Limit);
-        assert!(read_text_source(tree.0.path(), 1600).is_err());
+        assert_eq!(std::io::read_to_string(open_text(&path).unwrap().unwrap()).unwrap().as_bytes(), text);
+        assert!(open_text(tree.0.path()).is_err());
     }
+    assert!(open_text(&std::env::current_exe().unwrap()).unwrap().is_none());
 }

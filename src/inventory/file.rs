@@ -151,12 +151,10 @@ impl ModuleFacts {
         let device = &module.device;
         // The parts of a bundle that is compressed as a whole share its bytes by their sizes.
         let inflated: u64 = device.objects.iter().fold(0, |sum, object| sum.saturating_add(object.size));
-        let share = |size: u64| match device.container.compressed_version {
-            Some(_) => Some(
-                (u128::from(size) * u128::from(device.container.stored_size) / u128::from(inflated.max(1)))
-                    as u64,
-            ),
-            None => None,
+        let share = |size: u64| {
+            let share =
+                u128::from(size) * u128::from(device.container.stored_size) / u128::from(inflated.max(1));
+            device.container.compressed_version.map(|_| share as u64)
         };
         let code = device.objects.iter().map(|object| Code {
             target: object.target.clone(),

@@ -120,8 +120,6 @@ pub struct CodeObject {
     pub codec: Option<Codec>,
     pub has_line_table: bool,
     pub extent: Extent,
-    /// Whether that is [`Extent::Skipped`].
-    pub skipped: bool,
     pub kernels: Vec<Kernel>,
     pub variables: Vec<Variable>,
 }
@@ -138,7 +136,6 @@ impl CodeObject {
             codec: block.packing.map(|(codec, _)| codec),
             has_line_table: false,
             extent: Extent::Whole,
-            skipped: false,
             kernels,
             variables,
         }

@@ -15,8 +15,8 @@ use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gpu::{Platform, Target, Vendor};
 use crate::model::{
-    Binary, DEFAULT_SHARED_MEMORY, Kernel, Launch, Launches, Module, ObjectSet, OptedIn, Registration,
-    Runtime,
+    Binary, DEFAULT_SHARED_MEMORY, Extent, Kernel, Launch, Launches, Module, ObjectSet, OptedIn,
+    Registration, Runtime,
 };
 use crate::{name, text};
 
@@ -317,7 +317,8 @@ fn fails_everywhere(module: &Module, kernel: &Launched, Failure { excesses, .. }
     let fails_on = |position: &usize| {
         excesses.contains_key(position) || (is_of_registers && objects[*position].target.compiles_at_load())
     };
-    objects.iter().all(|object| !object.skipped) && kernel.code.iter().all(|(position, _)| fails_on(position))
+    objects.iter().all(|object| object.extent != Extent::Skipped)
+        && kernel.code.iter().all(|(position, _)| fails_on(position))
 }
 
 /// The detail gives the tightest limit, and the targets that have it.

@@ -12,9 +12,16 @@ use crate::{name, text};
 
 const BUILDS_SHOWN: usize = 4;
 
+/// The modules of one part that some GPUs lack.
+struct Shortfall<'a> {
+    part: &'a Part,
+    builds: Vec<&'a Build>,
+    gpus: Vec<&'a Gpu>,
+}
+
 /// `assessments` are those of one package. GPUs that the same modules lack share a finding.
 pub fn check(assessments: &[Assessment], observed: &mut Observed) {
-    let mut gaps: IndexMap<Vec<*const Build>, (&Part, Vec<&Build>, Vec<&Gpu>)> = IndexMap::new();
+    let mut gaps: IndexMap<Vec<*const Build>, Shortfall> = IndexMap::new();
     for assessment in assessments {
         for one in &assessment.parts {
             let mut lacking = one.standing.lacking.clone();
@@ -25,11 +32,12 @@ pub fn check(assessments: &[Assessment], observed: &mut Observed) {
             }
             if !lacking.is_empty() {
                 let key = lacking.iter().map(|build| std::ptr::from_ref(*build)).collect();
-                gaps.entry(key).or_insert((one.part, lacking, Vec::new())).2.push(assessment.gpu);
+                let shortfall = Shortfall { part: one.part, builds: lacking, gpus: Vec::new() };
+                gaps.entry(key).or_insert(shortfall).gpus.push(assessment.gpu);
             }
         }
     }
-    for (part, builds, gpus) in gaps.into_values() {
+    for Shortfall { part, builds, gpus } in gaps.into_values() {
         let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
         let lacks: Vec<(&Build, Vec<Target>)> =
             builds.into_iter().map(|build| (build, targets.clone())).collect();

@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read};
+use std::path::Path;
 
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::Clues;
 use super::messages::{Message, squeezed};
-use crate::text;
+use crate::{input, text};
 
+const LONGEST_LOG: u64 = 1 << 30;
 /// Small enough to stay in the CPU's cache while each phrase is looked for.
 const PIECE: usize = 256 << 10;
 /// How much of a piece is read again with the next, for a message of several lines and a traceback.
@@ -16,6 +19,20 @@ const OVERLAP: usize = 8 << 10;
 /// How often one message is looked at, so that a log that repeats it costs no more than reading it.
 const MOST_MATCHES: usize = 10_000;
 const ESCAPE: u8 = 0x1b;
+
+/// Reads a file, a pipe or `-`, compressed or not.
+pub fn open(path: &Path) -> Result<Clues> {
+    let read_whole = || {
+        ensure!(!path.is_dir(), "it is a folder; the error's text or log comes first");
+        let source = input::open_text(path)?;
+        let source = source.context("it is a binary or a package; the error's text or log comes first")?;
+        let mut limited = source.take(LONGEST_LOG + 1);
+        let clues = read(&mut limited)?;
+        ensure!(limited.limit() > 0, "it is longer than the limit of {}", text::byte_size(LONGEST_LOG));
+        Ok(clues)
+    };
+    read_whole().with_context(|| format!("cannot read the log {}", path.display()))
+}
 
 /// A byte order mark picks the encoding.
 pub fn read(mut source: impl Read) -> io::Result<Clues> {

@@ -51,11 +51,11 @@ pub struct Answer {
     /// The GPUs that it was judged for.
     pub gpus: Vec<Target>,
     /// Where they come from.
-    pub(crate) gpus_from: Option<Source>,
+    pub gpus_from: Option<Source>,
     /// The driver that it was judged for.
     pub cuda: Option<Driver>,
     /// Where that comes from.
-    pub(crate) cuda_from: Option<Source>,
+    pub cuda_from: Option<Source>,
     /// What can explain it, the likeliest first.
     pub causes: Vec<Lead>,
     /// The names in the text, and where they are.
@@ -77,9 +77,13 @@ pub struct Answer {
 /// Who named a GPU or a driver.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Source {
+    /// The caller.
     Options,
+    /// The error's text or log.
     Text,
+    /// The machine that fatlint runs on.
     Machine,
 }
 

@@ -60,7 +60,6 @@ fn hip_is_judged_alike() {
 }
 
 #[test]
-#[ignore = "needs `hollow_kernel::weigh` to be called from `rules::apply`"]
 fn a_file_with_no_other_kernel_fails() {
     run(&["alone.o"]).exits(1).says("hollow-kernel");
     run(&["--gpu", "T4", "alone.o"]).exits(1).says("hollow-kernel");

@@ -101,7 +101,7 @@ impl<'a> DeviceReader<'_, 'a> {
             (Some(format), _) => Ok(format),
             (None, Some(reason)) => Err(Gap::new(GapKind::Format, reason).into()),
             (None, None) if extent == Extent::Skipped => {
-                (object.extent, object.skipped) = (extent, true);
+                object.extent = extent;
                 Ok(device::unread_format(&entry.target))
             }
             (None, None) => reader.read_block(self.inflater, entry.block, extent, &mut object),
