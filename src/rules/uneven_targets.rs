@@ -14,8 +14,8 @@ const BUILDS_SHOWN: usize = 4;
 
 /// The modules of one part that some GPUs lack.
 struct Shortfall<'a> {
-    part: &'a Part,
-    builds: Vec<&'a Build>,
+    part: &'a Part<'a>,
+    builds: Vec<&'a Build<'a>>,
     gpus: Vec<&'a Gpu>,
 }
 
