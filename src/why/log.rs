@@ -18,6 +18,9 @@ const PIECE: usize = 256 << 10;
 const OVERLAP: usize = 8 << 10;
 /// How often one message is looked at, so that a log that repeats it costs no more than reading it.
 const MOST_MATCHES: usize = 10_000;
+/// A line that only gives clues can have a phrase as common as `nvidia`. Each piece that it is tried
+/// on counts as this many matches, so that it is given up after 25 MiB of such pieces.
+const COST_OF_A_TRY: usize = 100;
 const ESCAPE: u8 = 0x1b;
 
 /// Reads a file, a pipe or `-`, compressed or not.
@@ -29,6 +32,8 @@ pub fn open(path: &Path) -> Result<Clues> {
         let mut limited = source.take(LONGEST_LOG + 1);
         let clues = read(&mut limited)?;
         ensure!(limited.limit() > 0, "it is longer than the limit of {}", text::byte_size(LONGEST_LOG));
+        let is_empty = limited.limit() > LONGEST_LOG;
+        ensure!(!is_empty, "it is empty; errors go to standard error, which `2>&1` adds to a log");
         Ok(clues)
     };
     read_whole().with_context(|| format!("cannot read the log {}", path.display()))
@@ -93,6 +98,9 @@ impl LogReader {
                 self.clues.take_groups(&found, rank);
                 *left -= 1;
             }
+            if message.symptom.is_none() {
+                *left = left.saturating_sub(COST_OF_A_TRY);
+            }
         }
         if self.first_failure.is_none() && !self.clues.symptoms.is_empty() {
             self.first_failure = Some(piece.into());
@@ -101,6 +109,7 @@ impl LogReader {
 
     fn finish(mut self, last_piece: &str) -> Clues {
         let earlier = self.first_failure.take().unwrap_or_default();
+        self.messages.iter_mut().for_each(|(_, left)| *left = MOST_MATCHES);
         self.look_at(last_piece);
         let excerpt = tidied(&without_colours([&earlier, "\n", last_piece].concat().as_bytes()));
         self.clues.take_excerpt(text::lossy(&excerpt).into_owned());
@@ -147,8 +156,8 @@ fn add_strings(tidy: &mut Vec<u8>, value: &Value) {
 
 fn add_line(tidy: &mut Vec<u8>, line: &[u8]) {
     let start = tidy.len();
-    for word in line.split(|byte| matches!(byte, b' ' | b'\t')).filter(|word| !word.is_empty()) {
-        tidy.extend_from_slice(word);
+    for word in text::lossy(line).split_whitespace() {
+        tidy.extend_from_slice(word.as_bytes());
         tidy.push(b' ');
     }
     if let Some(last) = tidy[start..].last_mut() {

@@ -47,7 +47,14 @@ impl<'r> Relevance<'r> {
         }
         let is_named =
             finding.symbols.iter().any(|symbol| self.is_named(symbol)) || self.stops_a_named_module(&finding);
-        let certainty = if is_named { Certainty::Certain } else { self.certainty_of_unnamed(&finding)? };
+        let certainty = if !is_named {
+            self.certainty_of_unnamed(&finding)?
+        } else if self.clues.symptoms.is_empty() && finding.severity == Severity::Warning {
+            // A name alone does not say that the kernel failed as the warning foresees.
+            Certainty::Possible
+        } else {
+            Certainty::Certain
+        };
         // Only the first few are shown.
         finding.symbols.sort_by_key(|symbol| !self.is_named(symbol));
         if finding.rule == Rule::HollowKernel && !self.clues.symptoms.is_empty() {

@@ -147,6 +147,7 @@ fn unknown_text_still_has_the_input_checked() {
         .exits(1)
         .says("no code for V100")
         .says("Judged for sm_70, from the text");
+    why_built(&["row_dot", "stubs.o"]).exits(1).says("Possible cause").says("hollow-kernel");
     why_built(&["all results are zero", "stubs.o"]).exits(0).says("warns of them: hollow-kernel");
     fatlint(&["why", "Aborted (core dumped)", "cuda.so", "--gpu", "A100"]).exits(0).says("missing-target");
 }
@@ -417,6 +418,7 @@ fn what_is_no_log_is_refused() {
         ("./lib", "is a folder"),
         ("cut.gz", "cannot read the log cut.gz"),
         (" ", "is empty"),
+        ("-", "2>&1"),
     ] {
         sandbox.run(&["why", log, "lib"]).exits(2).says(cause);
     }

@@ -117,7 +117,7 @@ fn write_sightings(page: &mut Page, sought: &SoughtName, most: usize, verbosity:
             [("  present on     ", &sighting.present_on), ("  missing on     ", &sighting.missing_on)]
         {
             if !targets.is_empty() {
-                page.styled(&[(ACCENT, label), (PLAIN, &text::all_listed(targets))]);
+                page.styled(&[(ACCENT, label), (PLAIN, &text::all_listed(&Target::by_age(targets.clone())))]);
             }
         }
     }

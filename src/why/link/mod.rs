@@ -220,12 +220,12 @@ impl Symbol<'_> {
         let lead = Lead::new(Certainty::Certain, None, self.user().unwrap_or(&near.path), message)
             .advise(Topic::Detail, format!("{} has {}", near.path, shown(&mention.name)));
         Some(if self.is_at_load {
-            lead.advise(Topic::LikelyCause, "it was built against another version of that library")
-                .advise(Topic::Fix, "build it again, against the version that is installed")
-                .advise(
-                    Topic::IfInstalled,
-                    "install versions of the two packages that were made for each other",
-                )
+            lead.advise(
+                Topic::LikelyCause,
+                "the file that needs it was built against another version of the library",
+            )
+            .advise(Topic::Fix, "build that file again, against the version that is installed")
+            .advise(Topic::IfInstalled, "install versions of the two packages that were made for each other")
         } else {
             lead.advise(Topic::Fix, "make the declaration match the definition, or instantiate the template for these arguments too")
         })
