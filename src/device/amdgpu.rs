@@ -216,7 +216,7 @@ fn read_kernels(
                 kernel.local = descriptor.local_descriptor && !descriptor.descriptor;
                 kernel.code_size = descriptor.code_size.unwrap_or(0);
                 kernel.body = match (&mut bodies, kernel.layout) {
-                    (Some(bodies), Some(layout)) if kernel.code_size > 0 => {
+                    (Some(bodies), Some(layout)) if descriptor.code_size.is_some() => {
                         bodies.of(&kernel, code.layouts.get(layout), descriptor.addresses)
                     }
                     _ => Body::Unknown,

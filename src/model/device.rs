@@ -206,6 +206,8 @@ pub enum Body {
     Works,
     /// It could not be followed, or its format is not looked into.
     Unknown,
+    /// It has no instruction to end with: its source says that it is never launched on this target.
+    Unreachable,
     /// It touches no memory that others can see.
     Returns,
     /// The same, but it prints.
@@ -217,7 +219,11 @@ pub enum Body {
 
 impl Body {
     pub fn is_hollow(self) -> bool {
-        !matches!(self, Self::Works | Self::Unknown)
+        !matches!(self, Self::Works | Self::Unknown | Self::Unreachable)
+    }
+
+    pub fn is_empty(self) -> bool {
+        matches!(self, Self::Unreachable | Self::Returns)
     }
 }
 

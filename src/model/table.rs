@@ -1,6 +1,6 @@
 //! The one answer to "which targets have this name?".
 
-use super::{Body, DeviceCode, NameId, ObjectSet};
+use super::{DeviceCode, NameId, ObjectSet};
 
 /// The code objects that define one name.
 #[derive(Default, Clone)]
@@ -9,7 +9,7 @@ pub struct Presence {
     pub exported: ObjectSet,
     /// Where the loader cannot see it.
     pub local: ObjectSet,
-    /// Where it is a kernel that only returns.
+    /// Where it is a kernel that does nothing.
     pub empty: ObjectSet,
     /// The compiler made it, not a person.
     pub generated: bool,
@@ -24,7 +24,7 @@ impl NameTable {
         for (index, object) in device.objects.iter().enumerate().filter(|(_, object)| object.has_names()) {
             for kernel in &object.kernels {
                 let presence = table.define(kernel.name, index, kernel.local);
-                if kernel.body == Body::Returns {
+                if kernel.body.is_empty() {
                     presence.empty.insert(index);
                 }
             }

@@ -55,7 +55,7 @@ fn failure(group: &Group, on_cuda: &str) -> String {
 
 fn wording(body: Body) -> Option<&'static Wording> {
     match body {
-        Body::Works | Body::Unknown => None,
+        Body::Works | Body::Unknown | Body::Unreachable => None,
         Body::Returns => Some(&RETURNS),
         Body::Prints => Some(&PRINTS),
         Body::Traps => Some(&TRAPS),
@@ -178,10 +178,13 @@ fn explanation(hollow_on: &[Target], real_on: &[Target], platform: &Platform) ->
                 || real.iter().any(|target| target.number == *number && target.suffix.is_some()))
     };
     if let Some(number) = plain.filter(wants_suffix).min() {
-        let needs = if real.is_empty() { "may need" } else { "needs" };
-        let cause =
-            format!("its body {needs} the features of sm_{number}a, which a build for sm_{number} lacks");
-        return (cause, build(format!("{number}a")));
+        let lacks = format!("the features of sm_{number}a, which a build for sm_{number} lacks");
+        let fix = build(format!("{number}a"));
+        if real.is_empty() {
+            let cause = format!("it is never meant to be launched, or its body needs {lacks}");
+            return (cause, format!("if it is meant to run, {fix}"));
+        }
+        return (format!("its body needs {lacks}"), fix);
     }
     if real_on.is_empty() {
         let fix = "build it for a target that its source supports, or do not launch it";

@@ -18,6 +18,8 @@ use crate::model::{Argument, Body, Kernel};
 /// The most bytes in a stub that does not print. The longest store a word, and then trap the long
 /// way that gfx11 needs.
 const LONGEST_SILENT_STUB: u32 = 192;
+/// The most bytes that a compiler puts in front of any body.
+const LONGEST_PROLOGUE: u32 = 64;
 const SCALAR_REGISTERS: usize = 128;
 /// A function returns to the address in this register and the next.
 const RETURN_ADDRESS: u32 = 30;
@@ -63,6 +65,9 @@ impl<'f, 'a> Bodies<'f, 'a> {
     }
 
     pub fn of(&mut self, kernel: &Kernel, arguments: &[Argument], addresses: Addresses) -> Body {
+        if kernel.code_size <= LONGEST_PROLOGUE && self.runs_off_its_end(kernel, addresses.code) {
+            return Body::Unreachable;
+        }
         if !kernel.uses_hostcall {
             return if kernel.code_size > LONGEST_SILENT_STUB {
                 Body::Works
@@ -90,6 +95,21 @@ impl<'f, 'a> Bodies<'f, 'a> {
             (Body::Works, Some(ArgumentUse::CannotTell) | None) => Body::Unknown,
             (body, _) => body,
         }
+    }
+
+    /// `__builtin_unreachable()` leaves no instruction, or only those that set the wave's mode.
+    fn runs_off_its_end(&self, kernel: &Kernel, start: Place) -> bool {
+        let code = &self.walker.instructions;
+        let mut offset = 0;
+        while offset < u64::from(kernel.code_size) {
+            match code.at(start.wrapping_add(offset)).and_then(|rest| decode(code.generation, rest)) {
+                Some(Decoded { operation: Operation::Other | Operation::Masking, length, .. }) => {
+                    offset += length
+                }
+                _ => return false,
+            }
+        }
+        true
     }
 
     fn walk(&mut self, start: Place) -> Body {

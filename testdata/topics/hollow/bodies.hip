@@ -17,6 +17,7 @@ OUT_OF_LINE void store(int *out) { *out = 1; }
 
 extern "C" {
 __global__ void Returns_at_once(int *) {}
+__global__ void Unreachable_by_its_own_word(int *) { __builtin_unreachable(); }
 __global__ void Prints_in_one_thread(int *) {
   if (__builtin_amdgcn_workitem_id_x() == 0) print(7);
 }

@@ -13,7 +13,7 @@ for target in 50 70; do
   "$PTXAS_12" -arch "sm_$target" old.ptx -o "bodies-sm_$target.cubin"
 done
 rm old.ptx
-for target in gfx803 gfx90a gfx1030 gfx1103 gfx1201; do
+for target in gfx803 gfx90a gfx1030 gfx1103 gfx1201 gfx1250; do
   hip 22 --offload-arch="$target" --cuda-device-only --no-gpu-bundle-output ../bodies.hip -o "bodies-$target.hsaco"
 done
 
