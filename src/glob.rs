@@ -5,6 +5,7 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::error::Error;
+use crate::text::path::SEPARATORS;
 
 /// A glob such as `tests/*` or `*.a`. It matches from any folder or package on, so that it need not
 /// know where a build lies.
@@ -14,7 +15,7 @@ pub struct PathGlob(GlobMatcher);
 impl PathGlob {
     /// `path` is as reports show it, such as `dist/pkg.whl!lib/a.so`.
     pub fn matches(&self, path: &str) -> bool {
-        let starts = path.match_indices(['/', '\\', '!']).map(|(at, _)| at + 1);
+        let starts = path.match_indices(SEPARATORS).map(|(at, _)| at + 1);
         starts.chain([0]).any(|start| self.0.is_match(&path[start..]))
     }
 }

@@ -1,5 +1,7 @@
 //! Small helpers for the words that people read and type.
 
+pub mod path;
+
 use std::borrow::Cow;
 use std::fmt::Write;
 

@@ -1,5 +1,7 @@
 //! Installed paths as text: without the parts that change between releases, and without detours.
 
+use crate::text;
+
 /// Drops dotted version numbers, the numbers after `.so`, Python's version tag, and the hash that
 /// auditwheel and delvewheel add. Digits that are part of a name, as in `rocm64`, stay.
 pub fn versionless(path: &str) -> String {
@@ -9,15 +11,7 @@ pub fn versionless(path: &str) -> String {
 
 /// `folder/path` without `.` and `..`. Steps above the top are dropped.
 pub fn resolved(folder: &str, path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in folder.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
+    text::path::without_detours(&format!("{folder}/{path}"))
 }
 
 fn part(name: &str) -> String {

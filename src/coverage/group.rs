@@ -10,6 +10,7 @@ use super::{Part, PartKind};
 use crate::gpu::Vendor;
 use crate::input::{Origin, Package};
 use crate::inventory::{File, Inventory};
+use crate::text::path::SEPARATORS;
 
 /// How much narrower than the widest code, as a fraction, a file can be and still be the main code.
 const NEARLY_AS_WIDE: (usize, usize) = (2, 3);
@@ -94,7 +95,7 @@ impl<'i> Group<'i> {
     pub fn name(&self) -> &'i str {
         match self.package {
             Some(package) => &package.name,
-            None => self.path.rsplit(['/', '\\', '!']).find(|part| !part.is_empty()).unwrap_or("."),
+            None => self.path.rsplit(SEPARATORS).find(|part| !part.is_empty()).unwrap_or("."),
         }
     }
 

@@ -10,6 +10,7 @@ use crate::input::{Format, Origin, Package};
 use crate::model::{CodeFormat, Container, Defect, Form, Linkage, Loading, Module, Runtime};
 use crate::scan::Scanned;
 use crate::text;
+use crate::text::path::{file_name, folder_of};
 
 pub struct File {
     pub origin: Origin,
@@ -112,7 +113,7 @@ impl File {
 
     /// The last part of its path.
     pub fn name(&self) -> &str {
-        self.origin.path.rsplit(['/', '\\', '!']).next().unwrap_or_default()
+        file_name(&self.origin.path)
     }
 
     /// For device code in a file of its own: the folder that it is judged with, as reports show it
@@ -131,19 +132,15 @@ impl File {
 
 fn family_folder(path: &str) -> &str {
     let names_a_gpu = |folder: &str| {
-        let words = folder.rsplit(['/', '\\', '!']).next().unwrap_or_default().replace("sm_", "sm");
+        let words = file_name(folder).replace("sm_", "sm");
         words.split(['-', '_', '.']).any(|word| {
             let number = word.strip_prefix("gfx").or(word.strip_prefix("sm"));
             number.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit()))
         })
     };
-    let above = |path: &str| path.rfind(['/', '\\', '!']).unwrap_or(0);
-    let folder = &path[..above(path)];
-    if names_a_gpu(folder) && !path[folder.len()..].starts_with('!') {
-        &folder[..above(folder)]
-    } else {
-        folder
-    }
+    let folder = folder_of(path);
+    let is_an_archive = path[folder.len()..].starts_with('!');
+    if names_a_gpu(folder) && !is_an_archive { folder_of(folder) } else { folder }
 }
 
 impl ModuleFacts {

@@ -14,6 +14,7 @@ use crate::input::Origin;
 use crate::model::Form;
 use crate::scan::side_files::CATALOGUE;
 use crate::settings::Settings;
+use crate::text::path::SEPARATORS;
 use crate::versionless::{resolved, versionless};
 
 /// A row of `libraries.txt`.
@@ -156,7 +157,7 @@ fn search(
         return Family { names: names_on_disk(folder), ..empty(folder.display().to_string()) };
     }
     let shown = |relative: &str| {
-        let beside = origin.path.rfind(['/', '\\', '!']).map_or("", |at| &origin.path[..=at]);
+        let beside = origin.path.rfind(SEPARATORS).map_or("", |at| &origin.path[..=at]);
         format!("{beside}{relative}")
     };
     let real = origin.on_disk.as_ref().and_then(|path| fs::canonicalize(path).ok());

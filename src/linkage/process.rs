@@ -14,6 +14,7 @@ use indexmap::IndexSet;
 
 use crate::input::Origin;
 use crate::model::Linkage;
+use crate::text::path::{SEPARATORS, file_name, without_detours};
 
 pub struct LinkedFile {
     pub origin: Origin,
@@ -154,10 +155,11 @@ impl<'f> Resolver<'f> {
         }
         let origin = &self.files[user].origin;
         let wanted = match relative {
-            Some(rest) => parts(&format!("{}/..{rest}", origin.installed)),
-            None => parts(folder),
+            Some(rest) => without_detours(&format!("{}/..{rest}", origin.installed)),
+            None => without_detours(folder),
         };
-        let is_there = |file: &usize| parts(&format!("{}/..", self.files[*file].origin.installed)) == wanted;
+        let is_there =
+            |file: &usize| without_detours(&format!("{}/..", self.files[*file].origin.installed)) == wanted;
         self.nearest_of(user, self.named(name).filter(is_there))
     }
 
@@ -183,26 +185,6 @@ impl<'f> Resolver<'f> {
             |file: &usize| path(user).zip(path(*file)).take_while(|(one, other)| one == other).count();
         candidates.min_by_key(|file| std::cmp::Reverse(in_common(file))).map(Lookup::Input)
     }
-}
-
-/// Between folders, and between a package and its member.
-const SEPARATORS: [char; 3] = ['/', '\\', '!'];
-
-fn file_name(path: &str) -> &str {
-    path.rsplit(SEPARATORS).next().unwrap_or_default()
-}
-
-/// A path's folders, with `.` and `..` worked out.
-fn parts(path: &str) -> Vec<String> {
-    let mut parts = Vec::new();
-    for part in path.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part.into()),
-        }
-    }
-    parts
 }
 
 #[cfg(test)]

@@ -123,7 +123,7 @@ fn between_files(
             contests.entry((*first, module)).or_default().push([*winner, kernel]);
         }
     }
-    let sides = [first, later].map(|file| file_name(file.origin).to_owned());
+    let sides = [first, later].map(|file| text::path::file_name(&file.origin.path).to_owned());
     let together = match overlap.program {
         program if program == overlap.later => format!("{} needs {}", sides[1], first.origin.path),
         program => {
@@ -207,8 +207,4 @@ fn sizes(arguments: &[u32]) -> String {
         [] => "no arguments".into(),
         _ => format!("{} bytes", Vec::from_iter(arguments.iter().map(u32::to_string)).join(" + ")),
     }
-}
-
-fn file_name(origin: &Origin) -> &str {
-    origin.path.rsplit(['/', '\\', '!']).next().unwrap_or_default()
 }

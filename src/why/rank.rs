@@ -7,8 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Clues, Lead};
 use crate::inventory::File;
 use crate::rules::Rule;
-
-const SEPARATORS: [char; 3] = ['/', '\\', '!'];
+use crate::text::path::{SEPARATORS, file_name};
 
 pub fn sort(leads: &mut [Lead], clues: &Clues, suspects: &[Rule], files: &HashMap<&str, &File>) {
     let mentions = Mentions::in_text(&clues.excerpt);
@@ -17,7 +16,7 @@ pub fn sort(leads: &mut [Lead], clues: &Clues, suspects: &[Rule], files: &HashMa
         let package = lead.package.as_ref().map(|package| stem(&package.name));
         let names: Vec<String> =
             package.into_iter().chain(file.and_then(|file| python_folder(file))).collect();
-        let own_name = stem(lead.path.rsplit(SEPARATORS).next().unwrap_or_default());
+        let own_name = stem(file_name(&lead.path));
         let is_in = |set: &HashSet<String>| names.iter().any(|name| set.contains(name));
         let mentioned = [
             mentions.libraries.contains(&own_name),

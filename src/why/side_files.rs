@@ -46,7 +46,7 @@ pub fn suspect_paths<'i>(inventory: &'i Inventory, clues: &Clues) -> HashSet<&'i
 
 /// From the last to the first.
 fn parts(path: &str) -> impl Iterator<Item = &str> {
-    path.rsplit(['/', '\\', '!']).filter(|part| !part.is_empty())
+    path.rsplit(text::path::SEPARATORS).filter(|part| !part.is_empty())
 }
 
 /// The library that a folder on the path is named after.
@@ -76,7 +76,7 @@ fn namesake<'i>(inventory: &'i Inventory, asked: &str) -> Option<&'i Origin> {
 fn elsewhere(found: &Origin, asked: &str) -> Lead {
     let is_misplaced = !is_same_place(&found.path, asked);
     let certainty = if is_misplaced { Certainty::Certain } else { Certainty::Possible };
-    let folder = &found.path[..found.path.rfind(['/', '\\', '!']).unwrap_or(0)];
+    let folder = text::path::folder_of(&found.path);
     let variable =
         library_of(asked).map_or("the library's TENSILE_LIBPATH variable", |library| library.variable);
     Lead::new(certainty, None, &found.path, format!("the library looked for {asked}, and that file is here"))

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use super::walk::Walk;
-use super::{Contents, Origin, budget, map_file, tarball};
+use super::{Contents, Origin, budget, map_file};
 use crate::gap::{Gap, GapKind};
 use crate::text;
 use file_system::FileSystem;
@@ -56,7 +56,7 @@ fn is_named_by_digest(name: &str) -> bool {
 
 pub fn part_in_folder(folder: &Path, name: &str) -> Result<Option<Contents<'static>>> {
     // A manifest must not lead out of its folder.
-    let name = tarball::plain_name(&name.replace('\\', "/"));
+    let name = text::path::without_detours(&name.replace('\\', "/"));
     match map_file(&folder.join(name)) {
         Err(error)
             if error

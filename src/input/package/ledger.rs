@@ -8,11 +8,11 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::enclosing::{self, EnclosingRecord};
-use super::metadata::folder_of;
 use super::{Document, Fingerprint, Identity, Package, Packages, Place};
 use crate::gap::{Gap, GapKind};
 use crate::input::Origin;
 use crate::text;
+use crate::text::path::folder_of;
 
 /// How many files all records together may list.
 const MOST_LISTED: usize = 10_000_000;

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
+use crate::text::path::{SEPARATORS, file_name, folder_of};
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Identity {
     pub name: String,
@@ -48,10 +50,6 @@ impl Identity {
     }
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\', '!']).next().unwrap_or(path)
-}
-
 fn stem(path: &str) -> &str {
     let name = file_name(path);
     let endings = [".whl", ".dist-info", ".deb", ".rpm", ".conda", ".tar.bz2", ".json"];
@@ -79,7 +77,7 @@ pub enum Document {
 
 impl Document {
     pub fn at(path: &str) -> Option<Self> {
-        let mut parts = path.rsplit(['/', '\\', '!']);
+        let mut parts = path.rsplit(SEPARATORS);
         Some(match (parts.next()?, parts.next()?) {
             ("METADATA", folder) if folder.ends_with(".dist-info") => Self::PythonMetadata,
             ("RECORD", folder) if folder.ends_with(".dist-info") => Self::PythonRecord,
@@ -143,11 +141,6 @@ impl Document {
             Self::PythonMetadata | Self::CondaIndex | Self::DebControl | Self::DpkgStatus => None,
         }
     }
-}
-
-/// The folder or archive that a file lies in.
-pub(super) fn folder_of(path: &str) -> &str {
-    path.rsplit_once(['/', '\\', '!']).map_or("", |(folder, _)| folder)
 }
 
 #[derive(Deserialize)]

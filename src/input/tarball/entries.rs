@@ -10,6 +10,7 @@ use super::sparse::SparseMap;
 use crate::input::budget::Budget;
 use crate::input::decoder;
 use crate::text;
+use crate::text::path::without_detours;
 
 pub const BLOCK: usize = 512;
 const DAMAGED: &str = "the tar archive is cut short or corrupt";
@@ -68,7 +69,7 @@ pub fn for_each(
             let sparse = SparseMap::of(&mut entry).context(DAMAGED)?;
             allowance.set(u64::MAX);
             let name = sparse.as_ref().and_then(|map| map.name.clone());
-            let name = plain_name(&name.unwrap_or_else(|| text::lossy(&entry.path_bytes()).into()));
+            let name = without_detours(&name.unwrap_or_else(|| text::lossy(&entry.path_bytes()).into()));
             let (size, offset) = (entry.size(), entry.raw_file_position() + label as u64);
             // Holes come from nowhere, so they are counted as they are made.
             if let Some(map) = sparse {
@@ -103,7 +104,7 @@ fn kind_of(entry: &tar::Entry<impl Read>) -> Result<Option<Kind>> {
         EntryType::XGlobalHeader => return Ok(None),
         EntryType::Directory => Kind::Folder,
         EntryType::Symlink => Kind::SymbolicLink(target()),
-        EntryType::Link => Kind::HardLink(plain_name(&target())),
+        EntryType::Link => Kind::HardLink(without_detours(&target())),
         EntryType::Char | EntryType::Block | EntryType::Fifo => Kind::Special,
         other if other.as_byte() == b'M' => bail!("the tar archive is one volume of several"),
         _ if matches!(&*entry.path_bytes(), [.., b'/'] | [b'.'] | []) => Kind::Folder,
@@ -112,22 +113,13 @@ fn kind_of(entry: &tar::Entry<impl Read>) -> Result<Option<Kind>> {
     }))
 }
 
-/// The name under which an entry is unpacked. As in a container, `..` stops at the root.
-pub fn plain_name(name: &str) -> String {
-    let mut parts = Vec::new();
-    for part in name.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
-}
-
 /// The name that a symbolic link leads to.
 pub fn link_target(link: &str, target: &str) -> String {
-    if target.starts_with('/') { plain_name(target) } else { plain_name(&format!("{link}/../{target}")) }
+    if target.starts_with('/') {
+        without_detours(target)
+    } else {
+        without_detours(&format!("{link}/../{target}"))
+    }
 }
 
 /// Lets the tar crate seek forward in any source. In a mapped file that touches nothing.

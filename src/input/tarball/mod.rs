@@ -17,7 +17,8 @@ use rayon::prelude::*;
 use super::image::{self, Layout};
 use super::walk::Walk;
 use super::{Contents, Origin, format, stream};
-pub use entries::{EndMark, Entry, Kind, for_each, link_target, plain_name};
+use crate::text;
+pub use entries::{EndMark, Entry, Kind, for_each, link_target};
 pub use store::{Store, StoreBuilder, Stored};
 
 pub const CUT_IN_MEMBER: &str = "the archive is cut short in this member";
@@ -130,7 +131,7 @@ fn read_images(
     let mut layouts: HashMap<String, Layout> = HashMap::default();
     for root in roots {
         let part = |name: &str| {
-            let name = plain_name(&[root, name].concat());
+            let name = text::path::without_detours(&[root, name].concat());
             let stored = by_name.get(links.get(&name).unwrap_or(&name).as_str());
             Ok(stored.map(|stored| store.get(stored)))
         };

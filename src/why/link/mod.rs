@@ -12,7 +12,7 @@ use crate::inventory::Unchecked;
 use crate::rules::{Rule, Topic};
 use crate::scan::Input;
 use crate::settings::Settings;
-use crate::{input, name};
+use crate::{input, name, text};
 use mentions::{Collector, HostFile, Mention, Relation};
 
 const NAME_WIDTH: usize = 100;
@@ -142,7 +142,7 @@ impl Symbol<'_> {
             None => format!("lib{}", self.runtime()?),
         };
         let lacks_it = |file: &&HostFile| {
-            let name = file.path.rsplit(['/', '\\', '!']).next().unwrap_or_default();
+            let name = text::path::file_name(&file.path);
             file.is_linked
                 && name.starts_with(&start)
                 && name.contains(".so")
