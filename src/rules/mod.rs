@@ -34,7 +34,7 @@ pub use advice::{Advice, Topic};
 pub use catalogue::{Cause, Rule};
 pub use defects::describe as describe_flaw;
 pub use finding::{Finding, PackageName, Severity, Symbol};
-pub use launch_limit::{Bound, largest_block};
+pub use launch_limit::limits::{Bound, LARGEST_BLOCK, largest_block};
 pub use missing_target::override_advice;
 pub use observation::{Observation, group};
 pub use runtime_too_old::{

@@ -9,13 +9,11 @@ use super::{Certainty, Clues, Lead, Sighting, echo};
 use crate::gpu::{Platform, Target, Vendor};
 use crate::model::{Body, CodeObject, Kernel, Loading, Module};
 use crate::name::{self, Likeness};
-use crate::rules::{self, Bound, Rule, Topic};
+use crate::rules::{self, Bound, LARGEST_BLOCK, Rule, Topic};
 use crate::scan::Scanned;
 use crate::{bytes, text};
 
 const KERNELS_SHOWN: usize = 5;
-/// What a launch is taken to have asked for, where the text does not say.
-const LARGEST_BLOCK: u64 = 1024;
 pub const IF_HOLLOW_IS_INSTALLED: &str =
     "install a build that was made for this GPU, or turn off the feature that uses the kernel";
 
@@ -142,6 +140,7 @@ impl<'s> Search<'s, '_> {
     }
 
     fn small_blocks(&self) -> Option<Lead> {
+        // Where the text does not say, the launch may have asked for any size.
         let asked = self.clues.threads.map_or(LARGEST_BLOCK, u64::from);
         // NVIDIA's runtime has another message for a block past the launch bounds.
         let is_too_small = |object: &CodeObject, kernel: &Kernel| {
