@@ -87,6 +87,12 @@ pub fn listed(items: &[impl AsRef<str>], most: usize) -> String {
     }
 }
 
+/// As many items as a sentence has room for, as [`listed`] writes them.
+pub fn briefly_listed(items: &[impl AsRef<str>]) -> String {
+    const MOST_IN_A_SENTENCE: usize = 4;
+    listed(items, MOST_IN_A_SENTENCE)
+}
+
 /// Every item, as [`listed`] writes them.
 pub fn all_listed(items: &[impl AsRef<str>]) -> String {
     listed(items, usize::MAX)

@@ -139,7 +139,7 @@ fn write_names(page: &mut Page, changes: &Changes, verbose: bool) {
     changes
         .lost_on_targets
         .iter()
-        .for_each(|one| lost.entry(text::listed(&one.targets, 4)).or_default().push(one.name.clone()));
+        .for_each(|one| lost.entry(text::briefly_listed(&one.targets)).or_default().push(one.name.clone()));
     for (targets, names) in &lost {
         page.styled(&[
             (ERROR, &format!("  still registered, but lost on {targets}")),

@@ -131,7 +131,7 @@ fn write_totals(page: &mut Page, listing: &Listing) {
             [("nothing for", &total.only_code_for), ("compiled at load for", &total.only_machine_code_for)];
         let effects = effects.iter().filter(|(_, gpus)| !gpus.is_empty());
         let effects: Vec<String> =
-            effects.map(|(effect, gpus)| format!("{effect} {}", text::listed(gpus, 4))).collect();
+            effects.map(|(effect, gpus)| format!("{effect} {}", text::briefly_listed(gpus))).collect();
         let effect = if effects.is_empty() { "no GPU is lost".into() } else { effects.join("; ") };
         rows.push(vec![
             code.target.to_string(),

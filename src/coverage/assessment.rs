@@ -8,6 +8,8 @@ use crate::inventory::Sketch;
 
 /// A sibling shares most hashes of a sketch, so it is found under one of the first few.
 const HASHES_TO_TRY: usize = 8;
+/// A header's kernel is in every file, so the files under one hash are not all compared.
+const FILES_TO_TRY: usize = 64;
 
 pub struct Assessment<'g> {
     pub gpu: &'g Gpu,
@@ -109,8 +111,7 @@ fn stand_ins(parts: &[Assessed]) -> Vec<Option<Fit>> {
         }
         let own = &one.part.file.sketch;
         let near = own.hashes().iter().take(HASHES_TO_TRY).filter_map(|hash| usable.get(hash));
-        // A header's kernel is in every file, so each list is cut short.
-        let siblings = near.flat_map(|sharing| sharing.iter().take(64));
+        let siblings = near.flat_map(|sharing| sharing.iter().take(FILES_TO_TRY));
         siblings.filter(|(other, _)| own.is_mostly_within(other)).map(|(_, fit)| *fit).min()
     };
     parts.iter().map(stand_in).collect()

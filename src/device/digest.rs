@@ -14,6 +14,7 @@ use memchr::memmem;
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 
+use super::body::sass::FIRST_WIDE;
 use super::elf::{DeviceElf, machine};
 use crate::bytes;
 use crate::gpu::Target;
@@ -43,7 +44,7 @@ impl Digest {
 pub fn of_kernels<'n>(data: &[u8], target: &Target, wanted: &HashSet<&'n [u8]>) -> HashMap<&'n [u8], Digest> {
     match (machine(data), target.capability()) {
         (None, Some(capability)) if capability.ptx => in_ptx(data, wanted),
-        (Some(elf::EM_CUDA), Some(capability)) if capability.number >= sass::FIRST_WIDE_TARGET => {
+        (Some(elf::EM_CUDA), Some(capability)) if capability.number >= FIRST_WIDE => {
             in_elf(data, wanted, |_, code| Digest::Sass(sass::Profile::of(code)))
         }
         (Some(elf::EM_AMDGPU), None) => {

@@ -34,6 +34,17 @@ pub struct Capability {
 }
 
 impl Capability {
+    /// The GPU of this number: `sm_90` for `sm_90a` or `compute_90`.
+    pub fn gpu(self) -> Target {
+        Target::new(&format!("sm_{}", self.number))
+    }
+
+    /// Whether it is a plain target for a GPU with instructions that only an `a` target may use.
+    pub fn omits_own_features(self) -> bool {
+        const FIRST_WITH_OWN_FEATURES: u32 = 90;
+        self.suffix.is_none() && self.number >= FIRST_WITH_OWN_FEATURES
+    }
+
     /// CUDA 13 renamed the Jetson Thor from sm_101 to sm_110.
     pub fn current_number(self) -> u32 {
         if self.number == 101 { 110 } else { self.number }

@@ -95,9 +95,12 @@ fn ends_as_zip(data: &[u8]) -> bool {
 fn is_frozen_python(file: &[u8]) -> bool {
     // A program that keeps its libraries in a folder beside it has only bytecode in its archive.
     const NATIVE_LIBRARY_ENTRY: [&[u8]; 2] = [b"\x01blibpython", b"\x01bpython"];
-    let last = &file[file.len().saturating_sub(16 << 10)..];
+    const LONGEST_TRAILER: usize = 16 << 10;
+    /// From the magic to the length of the table of contents, which is big-endian.
+    const TABLE_LENGTH: u64 = 16;
+    let last = &file[file.len().saturating_sub(LONGEST_TRAILER)..];
     let table = memchr::memmem::rfind(last, b"MEI\x0c\x0b\x0a\x0b\x0e").and_then(|at| {
-        let length = bytes::u32_at(last, at as u64 + 16)?.swap_bytes() as usize;
+        let length = bytes::u32_at(last, at as u64 + TABLE_LENGTH)?.swap_bytes() as usize;
         let end = file.len() - last.len() + at;
         file.get(end.checked_sub(length)?..end)
     });

@@ -38,7 +38,8 @@ impl Sketch {
         let horizon = other.0.get(KEPT - 1).copied().unwrap_or(u64::MAX);
         let comparable = &self.0[..self.0.partition_point(|hash| *hash <= horizon)];
         let shared = comparable.iter().filter(|hash| other.0.binary_search(hash).is_ok()).count();
-        2 * shared > comparable.len() && 4 * comparable.len() >= self.0.len()
+        let is_a_quarter_comparable = 4 * comparable.len() >= self.0.len();
+        is_a_quarter_comparable && 2 * shared > comparable.len()
     }
 }
 

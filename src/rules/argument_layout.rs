@@ -1,6 +1,7 @@
 //! `argument-layout`: against the host where debug info gives its sizes, otherwise between targets.
 
-use super::observation::{Observation, Wording};
+use super::cause::TYPE_WIDTH;
+use super::observation::{Group, Observation, Wording};
 use super::view::View;
 use super::{Rule, Symbol, Topic};
 use crate::model::{Argument, HostParameter, HostParameters, LayoutId, ObjectSet, Registration};
@@ -13,7 +14,7 @@ static WORDING: Wording = Wording {
     headline: |group| {
         format!(
             "the host and {} disagree on the arguments of {}",
-            text::listed(group.targets, 4),
+            text::briefly_listed(group.targets),
             group.counted("kernel")
         )
     },
@@ -32,7 +33,7 @@ static BETWEEN_TARGETS: Wording = Wording {
     at_run_time,
 };
 
-fn at_run_time(_: &super::observation::Group) -> String {
+fn at_run_time(_: &Group) -> String {
     "no error: the kernel reads its arguments from the wrong bytes".into()
 }
 
@@ -99,9 +100,11 @@ fn against_host(
         if let Some((parameter, size)) = sized.find(|(parameter, size)| !fits(parameter, *size)) {
             affected = affected.or(set);
             detail.get_or_insert_with(|| {
-                let (position, name) = (parameter.index + 1, name::shorten(&parameter.type_name, 48));
-                let (host, targets) =
-                    (text::counted(parameter.size as usize, "byte"), text::listed(&view.targets(set), 4));
+                let (position, name) = (parameter.index + 1, name::shorten(&parameter.type_name, TYPE_WIDTH));
+                let (host, targets) = (
+                    text::counted(parameter.size as usize, "byte"),
+                    text::briefly_listed(&view.targets(set)),
+                );
                 let bound = if parameter.is_lower_bound { "at least " } else { "" };
                 format!("parameter {position} ({name}) is {bound}{host} on the host and {size} on {targets}")
             });
@@ -126,7 +129,7 @@ fn between_targets(
         let index = left.iter().zip(right).position(differs);
         (index.is_some() || left.len() != right.len()).then_some((right, set, index))
     })?;
-    let [one, other] = [first_set, set].map(|set| text::listed(&view.targets(set), 4));
+    let [one, other] = [first_set, set].map(|set| text::briefly_listed(&view.targets(set)));
     let detail = match index {
         None => format!(
             "it takes {} on {one} and {} on {other}",
@@ -159,5 +162,5 @@ fn type_of(registration: &Registration, index: usize, count: usize) -> Option<St
     let parameters =
         Parameters::of(&text::lossy(registration.name)).filter(|parameters| parameters.count == count)?;
     let (_, text) = parameters.by_value_classes.iter().find(|(position, _)| *position == index)?;
-    Some(format!(" ({})", name::shorten(text, 48)))
+    Some(format!(" ({})", name::shorten(text, TYPE_WIDTH)))
 }

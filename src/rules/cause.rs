@@ -11,6 +11,9 @@ use crate::model::{Binary, NameId, ObjectSet, Runtime};
 use crate::name::{self, Abi, Place, Way};
 use crate::text;
 
+/// The most characters that a type takes in a sentence.
+pub const TYPE_WIDTH: usize = 48;
+
 /// The observation for a name that is missing from `affected`.
 pub fn observe(
     view: &View,
@@ -106,7 +109,7 @@ fn described(Mismatch { differences, texts }: &Mismatch) -> (Cause, Option<Strin
         Place::TemplateArgument(position) => (Cause::TemplateArgument, "template argument", position),
         Place::Name => return (Cause::TemplateArgument, Some("only one of them is a template".into())),
     };
-    let [host, device] = texts.each_ref().map(|text| name::shorten(text, 48));
+    let [host, device] = texts.each_ref().map(|text| name::shorten(text, TYPE_WIDTH));
     let mut detail = match first.way {
         Way::Count(host, device) => {
             format!("the host has {} and the device {device}", text::counted(host, noun))
@@ -129,7 +132,7 @@ fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
     };
     let device_lanes = lanes(&twin.stray.on).filter(|_| view.module.runtime == Runtime::Hip)?;
     let host_lanes = lanes(&miss.having).unwrap_or(64);
-    let targets = text::listed(&view.targets(&twin.stray.on), 4);
+    let targets = text::briefly_listed(&view.targets(&twin.stray.on));
     twin.comparison.as_ref()?.differences.iter().find_map(|difference| {
         let Way::Numbers(host, device) = difference.way else { return None };
         let doubled = host.checked_mul(2) == Some(device) || device.checked_mul(2) == Some(host);

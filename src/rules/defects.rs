@@ -42,7 +42,7 @@ fn gpus_in_words(targets: &[Target], platform: &Platform) -> String {
     let targets = if targets.is_empty() { Target::sorted(asked) } else { targets.to_vec() };
     let mut processors: Vec<&str> = targets.iter().map(Target::processor).collect();
     processors.dedup();
-    if processors.is_empty() { "your GPU".into() } else { text::listed(&processors, 4) }
+    if processors.is_empty() { "your GPU".into() } else { text::briefly_listed(&processors) }
 }
 
 const KPACK_FAILURE: &str =
@@ -172,7 +172,7 @@ pub fn describe(flaw: &Flaw) -> String {
         Flaw::NoOffloadImage => "the file lists OpenMP target regions but holds no image for them".into(),
         Flaw::NoArchive { searched } => format!(
             "its device code was split off, and no kpack archive for it is at {}",
-            text::listed(searched, 4)
+            text::briefly_listed(searched)
         ),
         Flaw::ArchiveLacksModule { archive, key } => format!("the kpack archive {archive} lacks {key}"),
         Flaw::ArchiveLacksBinary { archive, binary } => {

@@ -37,12 +37,9 @@ static FAILS_ASSERTION: Wording = Wording {
     at_run_time: |group| failure(group, "device-side assert triggered"),
 };
 
-/// From here on NVIDIA has instructions that only an `a` target may use.
-const FIRST_WITH_OWN_FEATURES: u32 = 90;
-
 fn headline(group: &Group, singular: &'static str, plural: &'static str) -> String {
     let verb = text::agreeing(group.symbols.len(), singular, plural);
-    format!("{} {verb} on {}", group.counted("kernel"), text::listed(group.targets, 4))
+    format!("{} {verb} on {}", group.counted("kernel"), text::briefly_listed(group.targets))
 }
 
 fn failure(group: &Group, on_cuda: &str) -> String {
@@ -85,10 +82,10 @@ pub fn check(view: &View, platform: &Platform, found: &mut Vec<Observation>) {
         let bodies = id.map_or(&[][..], |id| &bodies[id as usize]);
         let real = real_bodies(view, bodies);
         for (body, having) in bodies {
-            // A kernel that is empty on every target is a marker, and one that prints a greeting.
+            // A kernel that only returns or prints on every target is meant to: a marker, or a greeting.
             let is_fault = !real.is_empty() || matches!(body, Body::Traps | Body::FailsAssertion);
             let Some(wording) = wording(*body).filter(|_| is_fault) else { continue };
-            let affected = having.and(in_use.get_or_insert_with(|| loaded_by_some_gpu(view, platform)));
+            let affected = having.and(in_use.get_or_insert_with(|| loaded_by_some_gpu(view)));
             if affected.is_empty() {
                 continue;
             }
@@ -131,9 +128,9 @@ fn real_bodies(view: &View, bodies: &[(Body, ObjectSet)]) -> ObjectSet {
 }
 
 /// sm_90 beside sm_90a is dead weight: no GPU ever runs it.
-fn loaded_by_some_gpu(view: &View, platform: &Platform) -> ObjectSet {
+fn loaded_by_some_gpu(view: &View) -> ObjectSet {
     let device = &view.module.device;
-    if platform.gpus.iter().any(|gpu| view.module.is_for(gpu.vendor())) {
+    if view.is_asked_about {
         return view.judged.clone();
     }
     let is_loaded = |(index, object): &(usize, &CodeObject)| {
@@ -145,7 +142,7 @@ fn loaded_by_some_gpu(view: &View, platform: &Platform) -> ObjectSet {
 /// The GPU that a target names, which may be newer than this program, and its vendor's known ones.
 fn gpus_to_try(target: &Target) -> impl Iterator<Item = Target> {
     let own = match target.capability() {
-        Some(capability) => Target::new(&format!("sm_{}", capability.number)),
+        Some(capability) => capability.gpu(),
         None => target.clone(),
     };
     let known = Processor::all().iter().map(|processor| Target::new(processor.name));
@@ -171,11 +168,9 @@ fn explanation(hollow_on: &[Target], real_on: &[Target], platform: &Platform) ->
         );
         return (cause, build(gpu.to_string()));
     }
-    let plain = hollow.iter().filter(|target| target.suffix.is_none()).map(|target| target.number);
+    let plain = hollow.iter().filter(|target| target.omits_own_features()).map(|target| target.number);
     let wants_suffix = |number: &u32| {
-        *number >= FIRST_WITH_OWN_FEATURES
-            && (real.is_empty()
-                || real.iter().any(|target| target.number == *number && target.suffix.is_some()))
+        real.is_empty() || real.iter().any(|target| target.number == *number && target.suffix.is_some())
     };
     if let Some(number) = plain.filter(wants_suffix).min() {
         let lacks = format!("the features of sm_{number}a, which a build for sm_{number} lacks");

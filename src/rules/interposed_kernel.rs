@@ -23,7 +23,7 @@ static NO_CODE: Wording = Wording {
     rule: Rule::InterposedKernel,
     kind: "poorer-first",
     headline: |group| {
-        format!("{} with no code for {}", registered_first(group), text::listed(group.targets, 4))
+        format!("{} with no code for {}", registered_first(group), text::briefly_listed(group.targets))
     },
     at_run_time: |_| "a launch finds no code for the GPU, though this copy has some".into(),
 };

@@ -144,7 +144,7 @@ pub fn check(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>)
             let failures = failures(module, kernel, &binary.launches.opted_in);
             if !failures.is_empty() {
                 let view = view.get_or_insert_with(|| View::new(index, module, platform));
-                judge(view, platform, &binary.launches, kernel, &failures, &mut found);
+                judge(view, &binary.launches, kernel, &failures, &mut found);
             }
         }
         found
@@ -201,7 +201,6 @@ fn failures<'m, 'a>(module: &Module, kernel: &Launched<'m, 'a>, opted_in: &Opted
 
 fn judge(
     view: &View,
-    platform: &Platform,
     launches: &Launches,
     kernel: &Launched,
     failures: &[Failure],
@@ -216,7 +215,6 @@ fn judge(
     let may_have_alternative = |excess: &Excess| {
         is_template && launches.has_unknown_kernels && excess.bound() == Some(Bound::LaunchBounds)
     };
-    let is_asked_about = platform.gpus.iter().any(|gpu| view.module.is_for(gpu.vendor()));
     for failure in failures {
         let is_everywhere = fails_everywhere(view.module, kernel, failure);
         let mut excesses = failure.excesses.clone();
@@ -226,7 +224,7 @@ fn judge(
         }
         // A template's tunings may include one for a GPU that it was not built for.
         let may_be_dead = is_template && excesses.keys().all(has_alternative);
-        let is_certain = (is_everywhere || is_asked_about) && !may_be_dead;
+        let is_certain = (is_everywhere || view.is_asked_about) && !may_be_dead;
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
         found.extend(observe(view, kernel, failure.launch, &excesses).map(|one| one.with_severity(severity)));
     }
@@ -257,7 +255,7 @@ fn observe(
         "the launch at {} {} on {}",
         launch.place,
         shown.describe(),
-        text::listed(&view.targets(&alike), 4)
+        text::briefly_listed(&view.targets(&alike))
     );
     let symbol = view.symbol(kernel.registration, &excesses.keys().copied().collect());
     let (wording, fix) = shown.wording_and_fix(view.module.device.objects[*position].target.vendor());

@@ -53,7 +53,11 @@ impl Group<'_> {
 
     /// The targets and a verb that agrees with them.
     pub fn targets_that(&self, singular: &'static str, plural: &'static str) -> String {
-        format!("{} {}", text::listed(self.targets, 4), text::agreeing(self.targets.len(), singular, plural))
+        format!(
+            "{} {}",
+            text::briefly_listed(self.targets),
+            text::agreeing(self.targets.len(), singular, plural)
+        )
     }
 
     /// The first name as the runtime's messages give it, cut short.

@@ -41,7 +41,7 @@ pub fn check(assessments: &[Assessment], observed: &mut Observed) {
         let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
         let lacks: Vec<(&Build, Vec<Target>)> =
             builds.into_iter().map(|build| (build, targets.clone())).collect();
-        let names = text::listed(&Vec::from_iter(gpus.iter().map(ToString::to_string)), 4);
+        let names = text::briefly_listed(&Vec::from_iter(gpus.iter().map(ToString::to_string)));
         observed.add(&part.origin, observe(part, &lacks, &names));
     }
 }
@@ -69,7 +69,7 @@ pub fn check_own_targets(part: &Part, observed: &mut Observed) {
     lacks.retain(|(_, lacked)| !lacked.is_empty());
     if !lacks.is_empty() {
         let lacked = Target::by_age(lacks.iter().flat_map(|(_, lacked)| lacked.clone()).collect());
-        observed.add(&part.origin, observe(part, &lacks, &text::listed(&lacked, 4)));
+        observed.add(&part.origin, observe(part, &lacks, &text::briefly_listed(&lacked)));
     }
     check_side_files(part, &gpus, observed);
 }

@@ -109,7 +109,7 @@ fn nameless(binary: &Binary, module: usize) -> Observation {
     let places: Vec<String> = binary.launches.null.iter().map(ToString::to_string).collect();
     let place = format!(
         "nvcc left a null launch at {}; an unoptimized build with symbols gives the kernel's name",
-        text::listed(&places, 4)
+        text::briefly_listed(&places)
     );
     observation.advise(Topic::Detail, place).advise(Topic::AtRunTime, LAUNCH_FAILURE)
 }
@@ -137,7 +137,7 @@ fn skipped_by_last_pass(index: usize, module: &Module) -> Vec<Symbol> {
             name: name.into(),
             detail: Some(format!(
                 "it was compiled for {}, but not in nvcc's last pass",
-                text::listed(&holders, 4)
+                text::briefly_listed(&holders)
             )),
             targets: all_targets.clone().into(),
             device_targets: holders.into(),

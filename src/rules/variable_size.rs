@@ -46,7 +46,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             let wrong: Vec<&(u64, ObjectSet)> = on_device.iter().filter(|(size, _)| *size != host).collect();
             let each: Vec<String> = wrong
                 .iter()
-                .map(|(size, set)| format!("{size} on {}", text::listed(&view.targets(set), 4)))
+                .map(|(size, set)| format!("{size} on {}", text::briefly_listed(&view.targets(set))))
                 .collect();
             let detail = Some(format!(
                 "{} on the host, but {}",

@@ -16,6 +16,8 @@ pub struct View<'m, 'a> {
     pub module: &'m Module<'a>,
     /// The code objects with known names that the GPUs asked for would load; all if none was asked for.
     pub judged: ObjectSet,
+    /// A GPU of its vendor was named.
+    pub is_asked_about: bool,
     /// Each registered name once, with its number if any code object mentions it.
     pub registrations: Vec<(&'m Registration<'a>, Option<NameId>)>,
     target_lists: RefCell<HashMap<ObjectSet, Arc<[Target]>>>,
@@ -25,6 +27,7 @@ impl<'m, 'a> View<'m, 'a> {
     pub fn new(index: usize, module: &'m Module<'a>, platform: &Platform) -> Self {
         let (objects, names) = (&module.device.objects, &module.device.names);
         let gpus = platform.gpus.iter().filter(|gpu| module.is_for(gpu.vendor()));
+        let is_asked_about = gpus.clone().next().is_some();
         let modes: Vec<Target> = gpus.flat_map(gpu::Gpu::modes).collect();
         let loaded: ObjectSet = match modes.is_empty() {
             true => (0..objects.len()).collect(),
@@ -38,7 +41,7 @@ impl<'m, 'a> View<'m, 'a> {
             Some(id) => !std::mem::replace(&mut known[*id as usize], true),
             None => unknown.insert(registration.name),
         });
-        Self { index, module, judged, registrations, target_lists: RefCell::default() }
+        Self { index, module, judged, is_asked_about, registrations, target_lists: RefCell::default() }
     }
 
     pub fn objects<'s>(&'s self, set: &'s ObjectSet) -> impl Iterator<Item = (usize, &'m CodeObject)> + 's {

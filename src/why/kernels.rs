@@ -99,7 +99,7 @@ impl<'s> Search<'s, '_> {
         let fix = hollow_fix(targets.first()?);
         let message = format!(
             "on {}, the body of {} is only this failure",
-            text::listed(&targets, 4),
+            text::briefly_listed(&targets),
             counted_names(&kernels)
         );
         let lead = self.lead(true, Some(Rule::HollowKernel), message);
@@ -183,10 +183,8 @@ impl<'s> Search<'s, '_> {
 }
 
 fn hollow_fix(target: &Target) -> String {
-    /// From here on NVIDIA has instructions that only an `a` target may use.
-    const FIRST_WITH_OWN_FEATURES: u32 = 90;
     match target.capability() {
-        Some(capability) if capability.suffix.is_none() && capability.number >= FIRST_WITH_OWN_FEATURES => {
+        Some(capability) if capability.omits_own_features() => {
             format!(
                 "build with -gencode arch=compute_{0}a,code=sm_{0}a, which has the instructions that only this GPU has",
                 capability.number

@@ -14,6 +14,7 @@ use super::{Action, Instruction, InstructionSet, Place, bits};
 use crate::bytes::{self, sign_extend};
 use crate::device::elf::{DeviceElf, Section};
 
+/// The first capability with instructions of 64 bits in the form known here, and the first with 128.
 pub const FIRST_KNOWN: u32 = 50;
 pub const FIRST_WIDE: u32 = 70;
 /// From here on a branch's distance is split between two fields.
@@ -25,14 +26,16 @@ const ZERO_REGISTER: u64 = 255;
 const ALWAYS: u64 = 0b0111;
 const NEVER: u64 = 0b1111;
 
-/// The low nine bits of an instruction. The next three say which kinds its operands are.
+/// The low nine bits of an instruction are its opcode. The next three say which kinds its operands are.
 mod wide {
+    // With those three bits.
     pub const MOV_IMMEDIATE: u64 = 0x802;
     pub const PLAIN_BRA: u64 = 0x947;
     pub const CALL_TO_REGISTER: u64 = 0x343;
     pub const CALL_TO_ADDRESS: u64 = 0x943;
     pub const CALL_RELATIVE: u64 = 0x944;
 
+    // Opcodes alone.
     pub const LAST_ARITHMETIC: u64 = 0x13f;
     pub const BRA: u64 = 0x147;
     pub const EXIT: u64 = 0x14d;

@@ -16,8 +16,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::hashed;
 
-pub const FIRST_WIDE_TARGET: u32 = 70;
-
 const SCHEDULING_BITS: u32 = 23;
 const OPERAND: u128 = 0xffff_ffff << 32;
 

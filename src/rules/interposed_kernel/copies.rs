@@ -211,7 +211,7 @@ fn hints_at_a_difference(rows: &Rows, positions: [usize; 2]) -> bool {
 /// `sm_90a` is code for the GPU `sm_90`.
 fn gpu_of(target: &Target) -> Target {
     match target.capability() {
-        Some(capability) if !capability.ptx => Target::new(&format!("sm_{}", capability.number)),
+        Some(capability) if !capability.ptx => capability.gpu(),
         _ => target.clone(),
     }
 }
