@@ -144,7 +144,7 @@ fn parse_size(typed: &str) -> Result<u64, String> {
 
 /// What the input has to run on.
 #[derive(Args)]
-pub struct Platform {
+pub struct PlatformFlags {
     /// A GPU that it must run on: gfx90a:xnack+, sm_89, 8.9, MI300X, "RX 7900 XTX" or native.
     /// Repeat it, or give a list with commas or semicolons
     #[arg(long, value_name = "GPU")]
@@ -158,7 +158,7 @@ pub struct Platform {
     cuda: Option<Driver>,
 }
 
-impl Platform {
+impl PlatformFlags {
     /// Puts what was typed in the place of what `options` holds from a config file.
     pub fn apply(&self, options: &mut Options, config_has_native: bool) -> Result<()> {
         options.rocm = self.rocm.or(options.rocm);

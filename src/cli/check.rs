@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
-use super::arguments::{Platform, Reading};
+use super::arguments::{PlatformFlags, Reading};
 use super::output::{self, Terminal};
 use super::{TROUBLE, progress};
 use crate::options::Options;
@@ -52,7 +52,7 @@ pub struct Check {
     #[arg(long, conflicts_with = "config")]
     no_config: bool,
     #[command(flatten)]
-    platform: Platform,
+    platform: PlatformFlags,
     #[command(flatten)]
     reading: Reading,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::arguments::{Platform, Reading};
+use super::arguments::{PlatformFlags, Reading};
 use super::environment;
 use super::output::Terminal;
 use super::progress;
@@ -37,7 +37,7 @@ pub struct Support {
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
     #[command(flatten)]
-    platform: Platform,
+    platform: PlatformFlags,
     #[command(flatten)]
     reading: Reading,
 }

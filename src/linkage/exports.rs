@@ -21,9 +21,9 @@ fn hashed(name: &[u8]) -> Hashed {
 
 /// A symbol's version, if it has one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Version(Option<Hashed>);
+pub struct SymbolVersion(Option<Hashed>);
 
-impl Version {
+impl SymbolVersion {
     /// Whether a reference with one of the two versions binds to a definition with the other.
     pub fn admits(self, other: Self) -> bool {
         self.0.zip(other.0).is_none_or(|(one, other)| one == other)
@@ -33,7 +33,7 @@ impl Version {
 #[derive(Debug, Clone, Copy)]
 pub struct Export {
     pub symbol: Hashed,
-    pub version: Version,
+    pub version: SymbolVersion,
     /// Its address in this file.
     pub handle: u64,
     /// An earlier file's definition takes its place.
@@ -42,7 +42,7 @@ pub struct Export {
 
 pub struct Exports {
     /// The runtime that the file imports. Two major versions of CUDA's each keep their own handles.
-    pub runtime: (Runtime, Version),
+    pub runtime: (Runtime, SymbolVersion),
     pub handles: Vec<Export>,
 }
 
@@ -60,7 +60,8 @@ impl Exports {
         let kernels: HashSet<u64> =
             registrations.filter(|one| one.is_kernel()).map(|one| one.handle).collect();
         let version_names = dynamic.version_names();
-        let version = |index| Version(version_names.get(&dynamic.version_of(index)).map(|name| hashed(name)));
+        let version =
+            |index| SymbolVersion(version_names.get(&dynamic.version_of(index)).map(|name| hashed(name)));
         let (mut imported, mut by_index) = (None, HashMap::default());
         for symbol in dynamic.symbols() {
             match symbol.address {

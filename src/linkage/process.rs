@@ -31,7 +31,7 @@ pub struct Process {
 /// The processes that hold at least two of the `wanted` files.
 pub fn processes(files: &[&LinkedFile], wanted: &HashSet<usize>) -> impl Iterator<Item = Process> {
     let resolver = Resolver::new(files);
-    let needs: Vec<Vec<Need>> = (0..files.len()).map(|file| resolver.needs_of(file)).collect();
+    let needs: Vec<Vec<Dependency>> = (0..files.len()).map(|file| resolver.needs_of(file)).collect();
     let is_needed: HashSet<usize> = needs.iter().flatten().map(|need| need.file).collect();
     let mut starts: Vec<usize> = (0..files.len()).collect();
     // Files that need each other in a circle come last, and start a process only if none has them.
@@ -48,13 +48,13 @@ pub fn processes(files: &[&LinkedFile], wanted: &HashSet<usize>) -> impl Iterato
     })
 }
 
-struct Need<'f> {
+struct Dependency<'f> {
     name: &'f str,
     file: usize,
 }
 
 impl Process {
-    fn started_by(start: usize, needs: &[Vec<Need>]) -> Self {
+    fn started_by(start: usize, needs: &[Vec<Dependency>]) -> Self {
         let mut order: IndexSet<usize, RandomState> = IndexSet::from_iter([start]);
         // A name that has been loaded is never looked for again.
         let mut by_name: HashMap<&str, usize> = HashMap::default();
@@ -126,10 +126,10 @@ impl<'f> Resolver<'f> {
         Self { files, by_name, by_real_path: known.collect(), real_paths, tried: RefCell::default() }
     }
 
-    fn needs_of(&self, user: usize) -> Vec<Need<'f>> {
+    fn needs_of(&self, user: usize) -> Vec<Dependency<'f>> {
         let need =
             |name: &'f String| match self.by_run_path(user, name).or_else(|| self.nearest(user, name))? {
-                Lookup::Input(file) => (file != user).then_some(Need { name, file }),
+                Lookup::Input(file) => (file != user).then_some(Dependency { name, file }),
                 Lookup::Outside => None,
             };
         self.files[user].linkage.needed.iter().filter_map(need).collect()

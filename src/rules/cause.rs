@@ -62,7 +62,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
         return (cause, None);
     };
     let device = &*twin.stray.name;
-    let differences = twin.comparison.as_ref().map_or(&[][..], |comparison| &comparison.differences);
+    let differences = twin.mismatch.as_ref().map_or(&[][..], |mismatch| &mismatch.differences);
     let only =
         |way: Way| !differences.is_empty() && differences.iter().all(|difference| difference.way == way);
     let said = |cause, detail: &str| (cause, Some(detail.into()));
@@ -79,7 +79,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
     {
         return said(Cause::LambdaNumber, "only the number of a lambda differs");
     }
-    match &twin.comparison {
+    match &twin.mismatch {
         Some(Mismatch { texts, .. }) if only(Way::Convention) => {
             let [host, device] =
                 texts.each_ref().map(|text| if text.is_empty() { "the default" } else { text });
@@ -88,7 +88,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
                 Some(format!("a calling convention is {host} on the host and {device} on the device")),
             )
         }
-        Some(comparison) if !differences.is_empty() => described(comparison),
+        Some(mismatch) if !differences.is_empty() => described(mismatch),
         _ if is_stub => said(Cause::StubName, "the host registers the name of the launch stub"),
         _ if name::identity(host) == name::identity(device) => match twin.stray.local {
             true => said(Cause::NotExported, "the device has only a local copy"),
@@ -133,7 +133,7 @@ fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
     let device_lanes = lanes(&twin.stray.on).filter(|_| view.module.runtime == Runtime::Hip)?;
     let host_lanes = lanes(&miss.having).unwrap_or(64);
     let targets = text::briefly_listed(&view.targets(&twin.stray.on));
-    twin.comparison.as_ref()?.differences.iter().find_map(|difference| {
+    twin.mismatch.as_ref()?.differences.iter().find_map(|difference| {
         let Way::Numbers(host, device) = difference.way else { return None };
         let doubled = host.checked_mul(2) == Some(device) || device.checked_mul(2) == Some(host);
         let (host_lanes, device_lanes) = match (host, device) {

@@ -22,7 +22,7 @@ const MOST_TIED: usize = 4;
 pub struct Twin<'s, 'm> {
     pub stray: &'s Stray<'m>,
     /// `None` if either name cannot be demangled.
-    pub comparison: Option<Mismatch>,
+    pub mismatch: Option<Mismatch>,
 }
 
 pub struct Mismatch {
@@ -108,7 +108,7 @@ fn keys(name: &str, entity: Option<&Entity>) -> Vec<u64> {
 
 fn compare<'s, 'm>(host: Option<&Entity>, candidate: &Candidate<'s, 'm>) -> Option<Twin<'s, 'm>> {
     let Some((host, device)) = host.zip(candidate.entity.as_ref()) else {
-        return Some(Twin { stray: candidate.stray, comparison: None });
+        return Some(Twin { stray: candidate.stray, mismatch: None });
     };
     // Members of a class template share a family but not a name.
     if !host.has_the_qualified_name_of(device) {
@@ -117,7 +117,7 @@ fn compare<'s, 'm>(host: Option<&Entity>, candidate: &Candidate<'s, 'm>) -> Opti
     let differences = name::differences(host, device);
     let spans = differences.first().map(|first| first.spans.clone()).unwrap_or_default();
     let texts = [host.text[spans[0].clone()].into(), device.text[spans[1].clone()].into()];
-    Some(Twin { stray: candidate.stray, comparison: Some(Mismatch { differences, texts }) })
+    Some(Twin { stray: candidate.stray, mismatch: Some(Mismatch { differences, texts }) })
 }
 
 /// Slips that compilers are known to make count for less than other differences.
@@ -134,8 +134,8 @@ fn distance(name: &str, twin: &Twin) -> (usize, bool, usize) {
         Way::Other => 9,
         Way::Count(..) => 20,
     };
-    let total = match &twin.comparison {
-        Some(comparison) => comparison.differences.iter().map(weight).sum(),
+    let total = match &twin.mismatch {
+        Some(mismatch) => mismatch.differences.iter().map(weight).sum(),
         None if name::without_lambda_numbers(name) == name::without_lambda_numbers(&twin.stray.name) => 1,
         None => 1000,
     };

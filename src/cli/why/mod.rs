@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::arguments::{Format, Platform, Reading};
+use super::arguments::{Format, PlatformFlags, Reading};
 use super::output::Terminal;
 use super::{environment, progress};
 use crate::options::Options;
@@ -42,7 +42,7 @@ pub struct Why {
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
     #[command(flatten)]
-    platform: Platform,
+    platform: PlatformFlags,
     #[command(flatten)]
     reading: Reading,
 }

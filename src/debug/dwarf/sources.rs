@@ -53,11 +53,13 @@ impl<'a> Sources<'a> {
         };
         let owner = |address: u64, source: Option<&[u8]>| {
             let namesakes = source.and_then(|source| by_name.get(source)).map_or(&[][..], Vec::as_slice);
-            let gaps = namesakes.iter().filter_map(|unit| Some((gap(&units.all[*unit], address)?, *unit)));
+            let distances = namesakes
+                .iter()
+                .filter_map(|unit| Some((distance_behind(&units.all[*unit], address)?, *unit)));
             match (only, namesakes) {
                 (Some(unit), _) | (_, &[unit]) => Owner::Unit(unit),
                 (_, []) if source.is_some_and(is_source_file) => Owner::Undescribed,
-                _ => gaps.min().map_or(Owner::Unknown, |(_, unit)| Owner::Unit(unit)),
+                _ => distances.min().map_or(Owner::Unknown, |(_, unit)| Owner::Unit(unit)),
             }
         };
         self.of_function.iter().map(|(address, source)| (*address, owner(*address, *source))).collect()
@@ -84,7 +86,7 @@ fn by_name<'d>(units: &Units<'d>) -> HashMap<&'d [u8], Vec<usize>> {
 }
 
 /// How far `address` lies behind the unit's code.
-fn gap(unit: &Described, address: u64) -> Option<u64> {
+fn distance_behind(unit: &Described, address: u64) -> Option<u64> {
     let (dwarf, unit) = unit.located()?;
     let mut ranges = dwarf.unit_ranges(&unit).ok()?;
     std::iter::from_fn(|| ranges.next().ok().flatten())

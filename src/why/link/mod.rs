@@ -94,9 +94,9 @@ impl Symbol<'_> {
         self.library_is_too_old()
             .or_else(|| self.runtime_was_left_out())
             .or_else(|| self.definer_was_left_out())
-            .or_else(|| self.is_hidden())
+            .or_else(|| self.definer_hides_it())
             .or_else(|| self.near_miss())
-            .or_else(|| self.is_defined_nowhere())
+            .or_else(|| self.nothing_defines_it())
     }
 
     fn mention_in<'f>(&self, file: &'f HostFile, relation: Relation) -> Option<&'f Mention> {
@@ -199,7 +199,7 @@ impl Symbol<'_> {
         Some(Lead::new(Certainty::Possible, None, &definer.path, message).advise(topic, fix))
     }
 
-    fn is_hidden(&self) -> Option<Lead> {
+    fn definer_hides_it(&self) -> Option<Lead> {
         let (definer, mention) = self.first(Relation::Hides)?;
         let fix = match (definer.is_from_nvcc, name::is_template(&mention.name)) {
             (true, true) => {
@@ -231,7 +231,7 @@ impl Symbol<'_> {
         })
     }
 
-    fn is_defined_nowhere(&self) -> Option<Lead> {
+    fn nothing_defines_it(&self) -> Option<Lead> {
         let user = self.user().filter(|_| self.is_all_searched)?;
         let message = format!("it uses {}, which nothing in the input defines", self.shown());
         let lead = Lead::new(Certainty::Possible, None, user, message);
