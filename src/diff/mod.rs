@@ -1,20 +1,21 @@
 //! Pairs the files of two releases, and finds what each GPU has lost or gained.
 
+mod losses;
+mod pairing;
 mod snapshot;
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::gpu::{self, Gpu, Target};
+use crate::gpu::Target;
 use crate::inventory::{Inventory, Unchecked};
 use crate::options::Options;
 use crate::report::json::SCHEMA_VERSION;
 use crate::scan::Input;
 use crate::settings::Detail;
-use crate::versionless::versionless;
+use losses::Losses;
+use pairing::{Pairing, pair};
 use snapshot::{Named, Snapshot};
 
 /// What [`diff`](crate::diff()) found. It serializes as `docs/diff.schema.json` describes.
@@ -85,12 +86,7 @@ pub fn run(old: Input, new: Input, options: &Options) -> Comparison {
     };
     let ((old, old_gaps), (new, new_gaps)) = rayon::join(|| read(old), || read(new));
     let everything = Target::sorted(old.iter().flat_map(|snapshot| &snapshot.targets));
-    let gpus = if options.gpus.is_empty() { gpu::candidates_for(&everything) } else { options.gpus.clone() };
-    let losses = Losses {
-        modes: gpus.iter().flat_map(Gpu::modes).collect(),
-        all_gpus: options.gpus.is_empty(),
-        known: RefCell::default(),
-    };
+    let losses = Losses::new(&options.gpus, &everything);
     let Pairing { pairs, removed, added } = pair(&old, &new);
     let mut files: Vec<Changes> =
         pairs.into_iter().map(|(old, new)| Changes::of(old, new, &losses)).collect();
@@ -109,75 +105,6 @@ pub fn run(old: Input, new: Input, options: &Options) -> Comparison {
         files_added: paths(&added),
         targets_lost_with_files: Target::sorted(lost_with(false).iter().chain(&lost_with(true))),
         unchecked: [old_gaps, new_gaps].concat(),
-    }
-}
-
-struct Pairing<'s> {
-    pairs: Vec<(&'s Snapshot, &'s Snapshot)>,
-    removed: Vec<&'s Snapshot>,
-    added: Vec<&'s Snapshot>,
-}
-
-fn pair<'s>(old: &'s [Snapshot], new: &'s [Snapshot]) -> Pairing<'s> {
-    let mut pairing =
-        Pairing { pairs: Vec::new(), removed: old.iter().collect(), added: new.iter().collect() };
-    let base_name = |path: &str| versionless(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path));
-    let alone = old.len() == 1 && new.len() == 1;
-    // From the surest sign that two files are one to the weakest.
-    let keys: [&dyn Fn(&str) -> String; 4] =
-        [&str::to_owned, &versionless, &base_name, &|path| if alone { "" } else { path }.into()];
-    for key in keys {
-        let mut waiting: HashMap<String, Vec<&Snapshot>> = HashMap::default();
-        for snapshot in pairing.added.drain(..).rev() {
-            waiting.entry(key(&snapshot.path)).or_default().push(snapshot);
-        }
-        for snapshot in std::mem::take(&mut pairing.removed) {
-            match waiting.get_mut(&key(&snapshot.path)).and_then(Vec::pop) {
-                Some(partner) => pairing.pairs.push((snapshot, partner)),
-                None => pairing.removed.push(snapshot),
-            }
-        }
-        pairing.added.extend(waiting.into_values().flatten());
-        pairing.added.sort_by_key(|snapshot| (&snapshot.path, std::ptr::from_ref(*snapshot)));
-    }
-    pairing
-}
-
-/// Tells which targets the GPUs in question miss.
-struct Losses {
-    modes: Vec<Target>,
-    all_gpus: bool,
-    /// Thousands of names share a few lists of targets.
-    known: RefCell<HashMap<[Vec<Target>; 2], Vec<Target>>>,
-}
-
-impl Losses {
-    /// The targets in `before` whose GPUs find nothing in `after`, or only code to compile at load
-    /// where they had machine code.
-    fn between(&self, before: &[Target], after: &[Target]) -> Vec<Target> {
-        if before == after {
-            return Vec::new();
-        }
-        let judge = || {
-            let mut lost = Vec::new();
-            for mode in &self.modes {
-                let Some(was) = gpu::choose(mode, before).map(|index| &before[index]) else { continue };
-                let is_served = |index: usize| after[index].is_machine_code() || !was.is_machine_code();
-                if !gpu::choose(mode, after).is_some_and(is_served) {
-                    lost.push(was);
-                }
-            }
-            // PTX is there for GPUs that do not exist yet, too.
-            let is_portable = |target: &&Target| target.compiles_at_load() && !target.is_specific();
-            for old in before.iter().filter(is_portable).filter(|_| self.all_gpus) {
-                lost.extend(
-                    (!after.iter().filter(is_portable).any(|new| new.vendor() == old.vendor()))
-                        .then_some(old),
-                );
-            }
-            Target::sorted(lost)
-        };
-        self.known.borrow_mut().entry([before.to_vec(), after.to_vec()]).or_insert_with(judge).clone()
     }
 }
 
