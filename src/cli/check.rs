@@ -78,9 +78,9 @@ impl Check {
             Format::Github => report.write_github(out),
             Format::Text => {
                 let mut page = terminal.page();
-                found_config
-                    .iter()
-                    .for_each(|path| page.line(&format!("Using the settings in {}.", path.display())));
+                if let Some(path) = &found_config {
+                    page.line(&format!("Using the settings in {}.", path.display()));
+                }
                 human::write(&mut page, &report, terminal.verbosity);
                 out.write_all(page.text.as_bytes())
             }

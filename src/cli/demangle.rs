@@ -40,19 +40,21 @@ impl Demangle {
                 Verdict::CannotTell => ("cannot tell", 2),
             };
             if terminal.verbosity != Verbosity::Quiet {
-                [words, &format!("  {}", shown(first)), &format!("  {}", shown(second))]
-                    .iter()
-                    .for_each(|line| page.line(line));
+                page.line(words);
+                page.line(&format!("  {}", shown(first)));
+                page.line(&format!("  {}", shown(second)));
             }
             return terminal.print(&page).map(|()| code);
         }
-        self.names.iter().for_each(|name| page.line(&shown(name)));
         if self.names.is_empty() {
-            terminal.write(|out| filter(io::stdin(), out))
+            terminal.write(|out| filter(io::stdin(), out))?;
         } else {
-            terminal.print(&page)
+            for name in &self.names {
+                page.line(&shown(name));
+            }
+            terminal.print(&page)?;
         }
-        .map(|()| 0)
+        Ok(0)
     }
 }
 

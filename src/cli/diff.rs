@@ -11,7 +11,6 @@ use super::output::Terminal;
 use super::progress;
 use crate::diff::{Changes, Comparison};
 use crate::name;
-use crate::report::json;
 use crate::report::style::{BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page};
 use crate::text::{self, counted};
 
@@ -42,13 +41,8 @@ impl Diff {
         let mut options = self.reading.options()?;
         arguments::apply_gpus(&self.gpu, &mut options, false)?;
         let comparison = progress::during(terminal, &options, || crate::diff(&self.old, &self.new, &options));
-        if self.format == Format::Json {
-            terminal.write(|out| json::write(out, &comparison))?;
-        } else {
-            let mut page = terminal.page();
-            write(&mut page, &comparison, terminal.is_verbose());
-            terminal.print(&page)?;
-        }
+        terminal
+            .print_result(self.format, &comparison, |page| write(page, &comparison, terminal.is_verbose()))?;
         terminal.report_unchecked(&comparison.unchecked);
         Ok(comparison.exit_code())
     }
@@ -182,10 +176,11 @@ fn by_template(page: &mut Page, lists: &[(&Vec<String>, char)], verbose: bool) {
             lists.iter().map(count).collect::<String>(),
             name::shorten_front(template, NAME_WIDTH)
         ));
-        names
-            .iter()
-            .filter(|_| verbose)
-            .for_each(|(sign, name)| page.line(&format!("{sign:>20} {}", name::readable(name))));
+        if verbose {
+            for (sign, name) in names {
+                page.line(&format!("{sign:>20} {}", name::readable(name)));
+            }
+        }
     }
     if shown < templates.len() {
         page.line(&format!("    and {} (-v shows all)", counted(templates.len() - shown, "more template")));

@@ -92,10 +92,11 @@ impl Extract {
             }
         }
         let mut page = terminal.page();
-        written
-            .iter()
-            .filter(|_| terminal.verbosity != Verbosity::Quiet)
-            .for_each(|path| page.line(&path.to_string_lossy()));
+        if terminal.verbosity != Verbosity::Quiet {
+            for path in &written {
+                page.line(&path.to_string_lossy());
+            }
+        }
         terminal.print(&page)?;
         Ok(terminal.report_unchecked(&failures))
     }

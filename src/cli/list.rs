@@ -11,7 +11,6 @@ use super::{progress, symbols};
 use crate::gpu::{Driver, Target};
 use crate::list::uris::Locations;
 use crate::list::{ListedCode, ListedFamily, ListedFile, Listing};
-use crate::report::json;
 use crate::report::style::{BOLD, PLAIN, Page};
 use crate::report::text::Verbosity;
 use crate::text::{self, counted};
@@ -58,13 +57,9 @@ impl List {
         }
         let filter = self.filter.as_deref().or(self.symbols.then_some(""));
         let listing = progress::during(terminal, &options, || crate::list(&self.paths, &options, filter));
-        if self.format == Format::Json {
-            terminal.write(|out| json::write(out, &listing))?;
-        } else {
-            let mut page = terminal.page();
-            write(&mut page, &listing, filter.is_some(), terminal.verbosity);
-            terminal.print(&page)?;
-        }
+        terminal.print_result(self.format, &listing, |page| {
+            write(page, &listing, filter.is_some(), terminal.verbosity)
+        })?;
         Ok(terminal.report_unchecked(&listing.unchecked))
     }
 }
@@ -220,7 +215,9 @@ fn write_file(page: &mut Page, listed: &ListedFile, verbosity: Verbosity) {
     for defect in listed.defects.iter().take(verbosity.most(5)) {
         page.styled(&[(BOLD, "  fault: "), (PLAIN, defect)]);
     }
-    listed.symbols.iter().for_each(|names| symbols::write(page, names, verbosity == Verbosity::Verbose));
+    if let Some(names) = &listed.symbols {
+        symbols::write(page, names, verbosity == Verbosity::Verbose);
+    }
 }
 
 fn write_code(page: &mut Page, code: &[ListedCode]) {

@@ -7,10 +7,12 @@ use std::path::Path;
 use anstream::AutoStream;
 use anyhow::{Context, Result};
 use clap::ColorChoice;
+use serde::Serialize;
 
 use super::TROUBLE;
-use super::arguments::Common;
+use super::arguments::{Common, Format};
 use crate::inventory::Unchecked;
+use crate::report::json;
 use crate::report::style::Page;
 use crate::report::text::{self, Verbosity};
 
@@ -61,6 +63,23 @@ impl Terminal {
 
     pub fn print(&self, page: &Page) -> Result<()> {
         self.write(|out| out.write_all(page.text.as_bytes()))
+    }
+
+    /// Prints a command's result as JSON, or as the text that `in_words` writes.
+    pub fn print_result(
+        &self,
+        format: Format,
+        result: &impl Serialize,
+        in_words: impl FnOnce(&mut Page),
+    ) -> Result<()> {
+        match format {
+            Format::Json => self.write(|out| json::write(out, result)),
+            Format::Text => {
+                let mut page = self.page();
+                in_words(&mut page);
+                self.print(&page)
+            }
+        }
     }
 
     /// For remarks that must stay out of what another program reads.

@@ -122,7 +122,9 @@ pub fn run(input: Input, options: &Options, filter: Option<&str>) -> Listing {
     });
     let mut folders: BTreeMap<&str, Vec<&File>> = BTreeMap::new();
     for file in &inventory.files {
-        file.loose_folder().into_iter().for_each(|(folder, _)| folders.entry(folder).or_default().push(file));
+        if let Some((folder, _)) = file.loose_folder() {
+            folders.entry(folder).or_default().push(file);
+        }
     }
     folders.retain(|_, files| files.len() > 1);
     let listed = inventory.files.iter().zip(symbols).map(|(file, symbols)| {

@@ -38,8 +38,9 @@ pub fn run(input: Input, options: &Options) -> Locations {
     let mut without_uri = Vec::new();
     for (file, located) in inventory.files.iter_mut().zip(&found) {
         let objects: usize = file.modules.iter().map(|module| module.code.len()).sum();
-        without_uri
-            .extend((objects > located.len()).then(|| (file.origin.path.clone(), objects - located.len())));
+        if objects > located.len() {
+            without_uri.push((file.origin.path.clone(), objects - located.len()));
+        }
         for (index, module) in file.modules.iter().enumerate() {
             for defect in module.defects.iter().filter(|defect| defect.target.is_none()) {
                 file.gaps.push(Gap {

@@ -10,7 +10,11 @@ pub struct ObjectSet {
 
 impl ObjectSet {
     pub fn insert(&mut self, index: usize) {
-        let Some(word) = (index / 64).checked_sub(1) else { return self.first |= 1 << index };
+        if index < 64 {
+            self.first |= 1 << index;
+            return;
+        }
+        let word = index / 64 - 1;
         self.more.resize(self.more.len().max(word + 1), 0);
         self.more[word] |= 1 << (index % 64);
     }

@@ -201,11 +201,12 @@ pub fn point_at_neighbours(binary: &Binary, observations: &mut [Observation]) {
     for (index, module) in binary.modules.iter().enumerate() {
         let names = &module.device.names;
         for id in 0..names.count() as NameId {
-            holders
-                .get_mut(names.get(id))
-                .into_iter()
-                .filter(|found| found.len() < 2)
-                .for_each(|found| found.push(index));
+            // Of two modules, one is not the name's own.
+            if let Some(found) = holders.get_mut(names.get(id))
+                && found.len() < 2
+            {
+                found.push(index);
+            }
         }
     }
     for symbol in &mut symbols {

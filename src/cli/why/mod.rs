@@ -12,7 +12,6 @@ use super::arguments::{Format, PlatformFlags, Reading};
 use super::output::Terminal;
 use super::{environment, progress};
 use crate::options::Options;
-use crate::report::json;
 use crate::scan::Input;
 use crate::why::{self, Source};
 
@@ -77,13 +76,7 @@ impl Why {
         if takes_its_driver {
             answer.cuda_from = machine.cuda.map(|_| Source::Machine);
         }
-        if self.format == Format::Json {
-            terminal.write(|out| json::write(out, &answer))?;
-        } else {
-            let mut page = terminal.page();
-            page::write(&mut page, &answer, terminal.verbosity);
-            terminal.print(&page)?;
-        }
+        terminal.print_result(self.format, &answer, |page| page::write(page, &answer, terminal.verbosity))?;
         Ok(answer.exit_code())
     }
 }

@@ -103,7 +103,9 @@ impl Layout {
             _ => {}
         }
         if let Ok(Some(images)) = parse::<Vec<DockerImage>>(parts, "manifest.json") {
-            reader.layout.problems.extend((images.len() > MOST_MANIFESTS).then(too_many_manifests));
+            if images.len() > MOST_MANIFESTS {
+                reader.layout.problems.push(too_many_manifests());
+            }
             for DockerImage { repo_tags, layers, .. } in images.into_iter().take(MOST_MANIFESTS) {
                 let title = Title { tag: repo_tags.into_iter().flatten().next(), platform: None };
                 let layers = layers.into_iter().flatten().map(|name| Blob { name, size: None }).collect();
