@@ -114,7 +114,8 @@ impl<'a> DynamicFile<'a> {
 
     pub fn version_of(&self, symbol: u32) -> u16 {
         let table = Some(self.dynamic.info.versym).filter(|offset| *offset != 0);
-        let number = table.and_then(|table| bytes::u16_at(self.file, table + 2 * u64::from(symbol)));
+        let number =
+            table.and_then(|table| bytes::u16_at(bytes::tail(self.file, table)?, 2 * u64::from(symbol)));
         number.unwrap_or(0) & VERSION_NUMBER
     }
 
@@ -163,5 +164,23 @@ impl<'a> DynamicFile<'a> {
     pub fn is_symbolic(&self) -> bool {
         self.dynamic.info.flags & DF_SYMBOLIC != 0
             || self.dynamic.dyns.iter().any(|entry| entry.d_tag == DT_SYMBOLIC)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use goblin::elf::dynamic::DynamicInfo;
+
+    use super::*;
+
+    #[test]
+    fn a_table_of_versions_outside_the_file_gives_no_version() {
+        let with_table_at = |versym| DynamicFile {
+            file: &[7, 0, 0, 0, 3, 0x80],
+            endian: Endianness::Little,
+            dynamic: Dynamic { dyns: Vec::new(), info: DynamicInfo { versym, ..DynamicInfo::default() } },
+        };
+        assert_eq!(with_table_at(2).version_of(1), 3);
+        assert_eq!(with_table_at(u64::MAX - 1).version_of(1), 0);
     }
 }

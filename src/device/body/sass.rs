@@ -231,8 +231,8 @@ impl<'f, 'a> Sass<'f, 'a> {
     }
 
     fn decode_narrow(&mut self, place: Place) -> Option<Instruction> {
-        let next = place + narrow::SIZE;
         let word = bytes::u64_at(self.code_at(place)?, 0)?;
+        let next = place + narrow::SIZE;
         if place.is_multiple_of(narrow::GROUP_SIZE) {
             return Some(Instruction { action: Action::Nothing, is_conditional: false, next });
         }
