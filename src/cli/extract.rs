@@ -220,10 +220,26 @@ fn extension(format: Option<CodeFormat>) -> &'static str {
 
 /// A part of a file name that means the same on every system and to every shell.
 fn safe(text: &str) -> String {
+    /// Two such parts and their numbers stay within the 255 bytes of a file name.
+    const LONGEST: usize = 96;
     let keep = |c: char| if c.is_ascii_alphanumeric() || "+-._".contains(c) { c } else { '_' };
-    let name: String = text.chars().take(96).map(keep).collect();
+    let name: String = text.chars().take(LONGEST).map(keep).collect();
     let first = name.split('.').next().unwrap_or_default().to_lowercase();
+    // Windows keeps these names for devices, whatever extension follows.
     let is_device = ["con", "prn", "aux", "nul"].contains(&&*first)
-        || (first.len() == 4 && ["com", "lpt"].contains(&&first[..3]));
+        || (first.len() == 4
+            && ["com", "lpt"].contains(&&first[..3])
+            && first.ends_with(|c: char| c.is_ascii_digit()));
     if is_device || first.is_empty() || name.starts_with('-') { format!("_{name}") } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::safe;
+
+    #[test]
+    fn only_the_names_of_devices_are_changed() {
+        assert_eq!(["NUL.so", "com1.so", "lpt9"].map(safe), ["_NUL.so", "_com1.so", "_lpt9"]);
+        assert_eq!(["comm.so", "comp.o", "null.so"].map(safe), ["comm.so", "comp.o", "null.so"]);
+    }
 }
