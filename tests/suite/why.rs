@@ -454,3 +454,14 @@ fn json_follows_its_schema() {
         assert_eq!(jsonschema::validate(&schema, &answer).map_err(|error| error.to_string()), Ok(()));
     }
 }
+
+#[test]
+fn the_library_reads_a_log_file_as_it_reads_the_text() {
+    let sandbox = Sandbox::with(&[("run.log", NO_SYMBOL.as_bytes())]);
+    let (paths, options) = ([prebuilt().join("wave.so")], fatlint::Options::default());
+    let from_log = fatlint::why_from_log(sandbox.path("run.log"), &paths, &options).unwrap();
+    assert_eq!(from_log.exit_code(), 1);
+    assert_eq!(json!(from_log), json!(fatlint::why(NO_SYMBOL, &paths, &options)));
+    let error = fatlint::why_from_log(sandbox.path("absent.log"), &paths, &options).unwrap_err();
+    assert!(error.to_string().contains("absent.log"), "{error}");
+}
