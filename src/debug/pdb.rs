@@ -16,11 +16,14 @@ pub struct Database<'d>(PDB<'d, Cursor<&'d [u8]>>);
 
 impl<'d> Database<'d> {
     pub fn open(data: &'d [u8]) -> Result<Self> {
-        // pdb2 allocates what the header declares: the page size, page count and directory size.
+        const PAGE_SIZE: u64 = 32;
+        const PAGE_COUNT: u64 = 40;
+        const DIRECTORY_SIZE: u64 = 44;
+        // pdb2 allocates what these fields of the header declare.
         let field = |offset| bytes::u32_at(data, offset).map_or(u64::MAX, u64::from);
         let length = data.len() as u64;
         ensure!(
-            field(32).saturating_mul(field(40)) <= length && field(44) <= length,
+            field(PAGE_SIZE).saturating_mul(field(PAGE_COUNT)) <= length && field(DIRECTORY_SIZE) <= length,
             "it is cut short or no PDB"
         );
         Ok(Self(PDB::open(Cursor::new(data))?))

@@ -11,6 +11,11 @@ use crate::{bytes, text};
 
 pub const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED_MAGIC: &str = "CCOB";
+/// A plain bundle has its magic, a count, and for each entry three numbers and then its ID.
+const COUNT: u64 = MAGIC.len() as u64;
+const FIRST_ENTRY: u64 = COUNT + 8;
+const ENTRY_NUMBERS: u64 = 24;
+const LONGEST_ID: u64 = 1024;
 const CUT: &str = "the bundle is cut short in its header";
 
 pub fn is_plain(data: &[u8]) -> bool {
@@ -61,17 +66,18 @@ pub fn compressed_length(data: &[u8]) -> Result<u64> {
 /// The entries for GPUs, and the bundle's length.
 pub fn entries(data: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
     ensure!(is_plain(data), "the compressed bundle does not hold a bundle");
-    let count = bytes::u64_at(data, 24).context(CUT)?;
+    let count = bytes::u64_at(data, COUNT).context(CUT)?;
     ensure!(
-        count <= data.len() as u64 / 24,
+        count <= data.len() as u64 / ENTRY_NUMBERS,
         "the bundle declares {count} entries, more than it has room for"
     );
-    let (mut entries, mut at, mut end) = (Vec::new(), 32, 32);
+    let (mut entries, mut at, mut end) = (Vec::new(), FIRST_ENTRY, FIRST_ENTRY);
     for _ in 0..count {
         let field = |offset| bytes::u64_at(data, at + offset).context(CUT);
         let (offset, size, length) = (field(0)?, field(8)?, field(16)?);
-        let id = bytes::slice(data, at + 24, length).filter(|_| length <= 1024).context(CUT)?;
-        at += 24 + length;
+        let id =
+            bytes::slice(data, at + ENTRY_NUMBERS, length).filter(|_| length <= LONGEST_ID).context(CUT)?;
+        at += ENTRY_NUMBERS + length;
         end = end.max(at);
         let Some(entry) = entry(id) else { continue };
         let target = &entry.target;

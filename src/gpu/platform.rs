@@ -22,6 +22,10 @@ impl Platform {
         }
     }
 
+    pub fn has_gpu_of(&self, vendor: Vendor) -> bool {
+        self.gpus.iter().any(|gpu| gpu.vendor() == vendor)
+    }
+
     /// Each target that the GPU can ask for. Code for any one of them serves it.
     pub fn modes(&self, gpu: &Gpu) -> Vec<Target> {
         let mut modes = gpu.modes();
@@ -42,7 +46,7 @@ pub fn named_by(target: &Target) -> Vec<Gpu> {
     }
     match target.capability() {
         _ if !target.is_machine_code() => Vec::new(),
-        Some(capability) => vec![Gpu::reported(&format!("sm_{}", capability.number))],
+        Some(capability) => vec![Gpu::reported(capability.gpu().as_str())],
         None => vec![Gpu::reported(target.processor())],
     }
 }

@@ -10,6 +10,8 @@ use crate::text;
 
 /// What opening a member counts for, so that millions of empty ones are a bomb too.
 const MEMBER_COST: u64 = 4096;
+/// What a byte counts for that stays in memory, where it is dearer than in a stream.
+const HELD_BYTE_COST: u64 = 32;
 
 /// The bytes that one file may still unpack to, over all of its layers.
 pub struct Budget<'s> {
@@ -54,9 +56,9 @@ impl<'s> Budget<'s> {
         self.spend(MEMBER_COST)
     }
 
-    /// For a name that stays in memory, where bytes are dearer than in a stream.
+    /// For a name that stays in memory.
     pub fn hold_name(&self, name: &str) -> io::Result<()> {
-        self.spend(MEMBER_COST + 32 * name.len() as u64)
+        self.spend(MEMBER_COST + HELD_BYTE_COST * name.len() as u64)
     }
 
     /// Fails if it has run out.

@@ -10,6 +10,14 @@ use super::{Origin, stream};
 use crate::{bytes, text};
 
 const LEAD: u64 = 96;
+/// A header starts with 16 bytes, of which the last two words count its tags and its values' bytes.
+const HEADER_START: u64 = 16;
+const TAG_COUNT: u64 = 8;
+const VALUES_SIZE: u64 = 12;
+const TAG_SIZE: u64 = 16;
+
+const CPIO_HEADER: usize = 110;
+const LONGEST_NAME: u64 = 64 << 10;
 const FILE_TYPE: u64 = 0o170_000;
 const REGULAR_FILE: u64 = 0o100_000;
 const SYMBOLIC_LINK: u64 = 0o120_000;
@@ -35,26 +43,28 @@ fn big_endian(data: &[u8], offset: u64) -> Option<u64> {
 fn identity(data: &[u8], header: u64) -> Option<Identity> {
     const NAME: u64 = 1000;
     const VERSION: u64 = 1001;
-    let index = bytes::slice(data, header + 16, 16 * big_endian(data, header + 8)?)?;
-    let values = bytes::tail(data, header + 16 + index.len() as u64)?;
+    const OFFSET_IN_VALUES: u64 = 8;
+    let index = bytes::slice(data, header + HEADER_START, TAG_SIZE * big_endian(data, header + TAG_COUNT)?)?;
+    let values = bytes::tail(data, header + HEADER_START + index.len() as u64)?;
     let value = |tag| {
-        let entry = index.chunks(16).find(|entry| big_endian(entry, 0) == Some(tag))?;
-        bytes::c_string(values, big_endian(entry, 8)?).map(text::lossy)
+        let entry = index.chunks(TAG_SIZE as usize).find(|entry| big_endian(entry, 0) == Some(tag))?;
+        bytes::c_string(values, big_endian(entry, OFFSET_IN_VALUES)?).map(text::lossy)
     };
     Some(Identity::new(&value(NAME)?, value(VERSION).as_deref()))
 }
 
 fn header_end(data: &[u8], start: u64) -> Option<u64> {
     let number = |offset| big_endian(data, start + offset);
-    (bytes::slice(data, start, 3)? == b"\x8e\xad\xe8").then_some(start + 16 + 16 * number(8)? + number(12)?)
+    let has_magic = bytes::tail(data, start)?.starts_with(b"\x8e\xad\xe8");
+    has_magic.then_some(start + HEADER_START + TAG_SIZE * number(TAG_COUNT)? + number(VALUES_SIZE)?)
 }
 
-/// The "new ASCII" format: 13 fields of 8 hex digits, then the name and the data, each padded to 4.
+/// The "new ASCII" format: a magic of 6 digits, 13 fields of 8 hex digits, then the name and the data, each padded to 4.
 pub fn cpio(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Result<()> {
     let mut position = 0;
     loop {
         position += 1;
-        let mut header = [0; 110];
+        let mut header = [0; CPIO_HEADER];
         reader.read_exact(&mut header).context(DAMAGED)?;
         let field = |index: usize| {
             let digits =
@@ -62,8 +72,8 @@ pub fn cpio(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -
             digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).context(DAMAGED)
         };
         let (mode, size, name_size) = (field(1)?, field(6)?, field(11)?);
-        ensure!(name_size <= 1 << 16, DAMAGED);
-        let mut name = vec![0; (name_size as usize + 110).next_multiple_of(4) - 110];
+        ensure!(name_size <= LONGEST_NAME, DAMAGED);
+        let mut name = vec![0; (name_size as usize + CPIO_HEADER).next_multiple_of(4) - CPIO_HEADER];
         reader.read_exact(&mut name).context(DAMAGED)?;
         let name = bytes::c_string(&name, 0).context(DAMAGED)?;
         if name == b"TRAILER!!!" {

@@ -90,9 +90,11 @@ impl Family {
     /// `None` if it serves the GPU in one of these modes.
     pub fn lack_for(&self, modes: &[Target]) -> Option<Lack> {
         let loads = |targets: &[Target]| modes.iter().any(|mode| gpu::choose(mode, targets).is_some());
+        if loads(&self.targets()) {
+            return None;
+        }
         let has_catalogue = modes.iter().any(|mode| self.has_catalogue_for(mode));
         match (loads(&self.code_targets()), has_catalogue) {
-            _ if loads(&self.targets()) => None,
             (true, true) => None,
             (true, false) => Some(Lack::Catalogue),
             (false, true) => Some(Lack::Code),

@@ -35,10 +35,11 @@ pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observ
 fn no_code(group: &Group, one: &Assessed, gpu: &Gpu) -> Observation {
     let part = one.part;
     let message = match part.kind {
-        PartKind::Registered if one.standing.loads.is_empty() => format!("there is no code for {gpu}"),
-        PartKind::Registered => format!("the main code has nothing for {gpu}"),
+        PartKind::Registered if !one.standing.loads.is_empty() => {
+            format!("the main code has nothing for {gpu}")
+        }
+        PartKind::Registered | PartKind::Folder => format!("there is no code for {gpu}"),
         PartKind::Embedded => format!("none of the device code in its data is for {gpu}"),
-        PartKind::Folder => format!("there is no code for {gpu}"),
     };
     let modules = one.standing.lacking.iter().flat_map(|build| build.modules.iter().copied()).collect();
     let built = part.targets_of(one.standing.lacking.iter().copied());
@@ -211,7 +212,11 @@ fn check_scope(files: &[&File], scope: &str, origin: &Origin, platform: &Platfor
     };
     let scope =
         if files.iter().all(is_read) { scope.into() } else { format!("what could be read of {scope}") };
-    for (vendor, runtime) in [(Vendor::Amd, "HIP"), (Vendor::Nvidia, "CUDA")] {
+    for vendor in Vendor::ALL {
+        let runtime = match vendor {
+            Vendor::Amd => "HIP",
+            Vendor::Nvidia => "CUDA",
+        };
         let gpus: Vec<&Gpu> =
             platform.gpus.iter().filter(|gpu| gpu.vendor() == vendor && !is_served(gpu)).collect();
         if gpus.is_empty() {

@@ -149,16 +149,11 @@ fn finding(origin: &Origin, run: &[usize], observations: &mut [Observation]) -> 
     let (mut modules, mut symbols) = (Vec::new(), Vec::new());
     for index in run {
         let observation = &mut observations[*index];
-        modules.extend(
-            observation
-                .modules
-                .iter()
-                .copied()
-                .chain(observation.symbol.as_ref().map(|symbol| symbol.module)),
-        );
-        symbols.extend(
-            observation.symbol.take().map(|symbol| Symbol { targets: observation.targets.clone(), ..symbol }),
-        );
+        modules.extend(&observation.modules);
+        if let Some(symbol) = observation.symbol.take() {
+            modules.push(symbol.module);
+            symbols.push(Symbol { targets: observation.targets.clone(), ..symbol });
+        }
     }
     modules.sort_unstable();
     modules.dedup();

@@ -12,7 +12,7 @@ use crate::coverage::{
     requirements_of_file,
 };
 use crate::gpu::{Driver, Gpu, Platform, Release, Target, Vendor, Version};
-use crate::model::{Binary, Kind};
+use crate::model::{Binary, Kind, Runtime};
 
 pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observed: &mut Observed) {
     let gpu = assessment.gpu;
@@ -38,9 +38,7 @@ pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observ
 
 /// With no GPU named, all machine code must be readable, and the PTX of a module that has no other code.
 pub fn check_own_targets(group: &Group, platform: &Platform, observed: &mut Observed) {
-    for vendor in
-        Vendor::ALL.into_iter().filter(|vendor| platform.gpus.iter().all(|gpu| gpu.vendor() != *vendor))
-    {
+    for vendor in Vendor::ALL.into_iter().filter(|vendor| !platform.has_gpu_of(*vendor)) {
         let Some(version) = platform.runtime_version(vendor) else { continue };
         let parts = group.parts.iter().filter(|part| part.vendor == vendor);
         let judged: Vec<(&Part, Unmet)> =
@@ -257,7 +255,7 @@ pub fn check_variables(binary: &Binary, platform: &Platform, found: &mut Vec<Obs
     }
     let mut seen = HashSet::default();
     for (index, module) in
-        binary.modules.iter().enumerate().filter(|(_, module)| module.runtime == crate::model::Runtime::Hip)
+        binary.modules.iter().enumerate().filter(|(_, module)| module.runtime == Runtime::Hip)
     {
         for variable in
             module.registrations.iter().filter(|one| one.kind == Kind::Variable && one.size != Some(0))

@@ -11,6 +11,9 @@ use crate::gpu::{self, Gpu, Platform, Target};
 use crate::{name, text};
 
 const BUILDS_SHOWN: usize = 4;
+/// A reader tells a build by so many kernels, which come from so many of its first modules.
+const KERNELS_SHOWN: usize = 2;
+const MODULES_SAMPLED: usize = 16;
 
 /// The modules of one part that some GPUs lack.
 struct Shortfall<'a> {
@@ -21,7 +24,7 @@ struct Shortfall<'a> {
 
 /// `assessments` are those of one package. GPUs that the same modules lack share a finding.
 pub fn check(assessments: &[Assessment], observed: &mut Observed) {
-    let mut gaps: IndexMap<Vec<*const Build>, Shortfall> = IndexMap::new();
+    let mut shortfalls: IndexMap<Vec<*const Build>, Shortfall> = IndexMap::new();
     for assessment in assessments {
         for one in &assessment.parts {
             let mut lacking = one.standing.lacking.clone();
@@ -33,11 +36,11 @@ pub fn check(assessments: &[Assessment], observed: &mut Observed) {
             if !lacking.is_empty() {
                 let key = lacking.iter().map(|build| std::ptr::from_ref(*build)).collect();
                 let shortfall = Shortfall { part: one.part, builds: lacking, gpus: Vec::new() };
-                gaps.entry(key).or_insert(shortfall).gpus.push(assessment.gpu);
+                shortfalls.entry(key).or_insert(shortfall).gpus.push(assessment.gpu);
             }
         }
     }
-    for Shortfall { part, builds, gpus } in gaps.into_values() {
+    for Shortfall { part, builds, gpus } in shortfalls.into_values() {
         let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
         let lacks: Vec<(&Build, Vec<Target>)> =
             builds.into_iter().map(|build| (build, targets.clone())).collect();
@@ -92,11 +95,10 @@ fn check_side_files(part: &Part, gpus: &[Gpu], observed: &mut Observed) {
 fn observe(part: &Part, lacks: &[(&Build, Vec<Target>)], gpus: &str) -> Observation {
     let modules: Vec<usize> = lacks.iter().flat_map(|(build, _)| build.modules.iter().copied()).collect();
     let all: usize = part.builds.iter().map(|build| build.modules.len()).sum();
+    let lack_the_same = lacks.iter().all(|(_, lacked)| *lacked == lacks[0].1);
+    let is_whole_file = modules.len() >= all && lack_the_same;
     let (kind, message) = match part.kind {
-        PartKind::Registered
-            if modules.len() < all
-                || part.builds.len() > 1 && lacks.iter().any(|(_, lacked)| *lacked != lacks[0].1) =>
-        {
+        PartKind::Registered if !is_whole_file => {
             let verb = text::agreeing(modules.len(), "has", "have");
             (
                 "modules",
@@ -135,11 +137,14 @@ fn observe(part: &Part, lacks: &[(&Build, Vec<Target>)], gpus: &str) -> Observat
 
 /// `module 3 (scan): built for sm_80`.
 fn describe(part: &Part, build: &Build) -> String {
-    let samples =
-        build.modules.iter().take(16).filter_map(|index| part.file.modules[*index].sample.as_deref());
+    let samples = build
+        .modules
+        .iter()
+        .take(MODULES_SAMPLED)
+        .filter_map(|index| part.file.modules[*index].sample.as_deref());
     let kernels: BTreeSet<String> =
         samples.map(|sample| name::shorten_front(&name::family(sample), 48)).collect();
-    let kernels: Vec<String> = kernels.into_iter().take(2).collect();
+    let kernels: Vec<String> = kernels.into_iter().take(KERNELS_SHOWN).collect();
     let modules = match build.modules[..] {
         [only] => format!("module {only}"),
         ref several => text::counted(several.len(), "module"),

@@ -7,8 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Symbol;
 use super::observation::{self, Observation, Wording};
-use crate::gpu::Platform;
-use crate::gpu::{self, Target};
+use crate::gpu::{Gpu, Platform, Target};
 use crate::model::{CodeObject, Module, NameId, ObjectSet, Registration};
 
 pub struct View<'m, 'a> {
@@ -28,10 +27,11 @@ impl<'m, 'a> View<'m, 'a> {
         let (objects, names) = (&module.device.objects, &module.device.names);
         let gpus = platform.gpus.iter().filter(|gpu| module.is_for(gpu.vendor()));
         let is_asked_about = gpus.clone().next().is_some();
-        let modes: Vec<Target> = gpus.flat_map(gpu::Gpu::modes).collect();
-        let loaded: ObjectSet = match modes.is_empty() {
-            true => (0..objects.len()).collect(),
-            false => modes.iter().filter_map(|mode| module.device.chosen_by(mode)).collect(),
+        let modes: Vec<Target> = gpus.flat_map(Gpu::modes).collect();
+        let loaded: ObjectSet = if modes.is_empty() {
+            (0..objects.len()).collect()
+        } else {
+            modes.iter().filter_map(|mode| module.device.chosen_by(mode)).collect()
         };
         let judged = loaded.and(&(0..objects.len()).filter(|index| objects[*index].has_names()).collect());
         let (mut known, mut unknown) = (vec![false; names.count()], HashSet::default());

@@ -48,8 +48,7 @@ fn judge(group: &Group, platform: &Platform) -> Observed {
         runtime_too_old::check(group, assessment, platform, &mut observed);
     }
     // For a vendor of which no GPU was named, the question is about all that the code is built for.
-    for part in group.parts.iter().filter(|part| platform.gpus.iter().all(|gpu| gpu.vendor() != part.vendor))
-    {
+    for part in group.parts.iter().filter(|part| !platform.has_gpu_of(part.vendor)) {
         missing_target::check_side_files_exist(part, &mut observed);
         uneven_targets::check_own_targets(part, &mut observed);
     }

@@ -27,8 +27,9 @@ pub fn is_echoed(scanned: &Scanned, module: usize, entry: usize, log: &str) -> b
 
 /// `printf` fills in each `%s` and its like, so the words between them are looked for.
 fn is_printed_in(format: &[u8], log: &str) -> bool {
-    let mut lines = format.split(|byte| b"%\n\0".contains(byte));
-    lines.any(|piece| {
+    let mut pieces = format.split(|byte| b"%\n\0".contains(byte));
+    pieces.any(|piece| {
+        // A piece may start with the rest of a conversion, such as `%lu`.
         let words = piece.get("lu".len()..).unwrap_or_default().trim_ascii();
         words.len() >= SHORTEST_MESSAGE && words.contains(&b' ') && bytes::contains(log.as_bytes(), words)
     })

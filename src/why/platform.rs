@@ -22,7 +22,7 @@ pub fn leads(inventory: &Inventory, clues: &Clues, names: &[SoughtName], platfor
     // With the driver known, the rule has said all that there is to say.
     if platform.cuda.is_none()
         && (clues.has(Symptom::OldDriver) || clues.has(Symptom::InvalidImage))
-        && (platform.gpus.is_empty() || platform.gpus.iter().any(|gpu| gpu.vendor() == Vendor::Nvidia))
+        && (platform.gpus.is_empty() || platform.has_gpu_of(Vendor::Nvidia))
     {
         leads.extend(newest_first(coverage::groups(inventory).iter().filter_map(newest_toolkit).collect()));
     }

@@ -165,8 +165,8 @@ struct Code<'f, 'a> {
     /// The registers that hold an address in the code, on its way to a call or a far branch.
     addresses: [Option<u64>; SCALAR_REGISTERS],
     are_all_lanes_on: bool,
-    /// The addresses of HIP's `__assert_fail`, once a call has made them of interest.
-    assertion: Option<Vec<u64>>,
+    /// The address of HIP's `__assert_fail`, if it is there. It is looked for at the first call.
+    assertion: Option<Option<u64>>,
 }
 
 impl<'a> Code<'_, 'a> {
@@ -177,13 +177,11 @@ impl<'a> Code<'_, 'a> {
     fn call(&mut self, callee: Place) -> Action {
         let file = self.file;
         let assertion = self.assertion.get_or_insert_with(|| {
-            let named = file
-                .symbols
-                .iter()
-                .filter(|symbol| file.name(symbol).is_ok_and(|name| name == b"__assert_fail"));
-            named.map(|symbol| symbol.st_value(LE)).take(1).collect()
+            let mut symbols = file.symbols.iter();
+            let found = symbols.find(|symbol| file.name(symbol).is_ok_and(|name| name == b"__assert_fail"));
+            found.map(|symbol| symbol.st_value(LE))
         });
-        if assertion.contains(&callee) { Action::FailAssertion } else { Action::Call(callee) }
+        if *assertion == Some(callee) { Action::FailAssertion } else { Action::Call(callee) }
     }
 
     /// Gives the address that the instruction's first operand held.
