@@ -98,14 +98,28 @@ fn seeds() -> Vec<Vec<u8>> {
         "packages" => containers::every_kind(&small).into_iter().map(|(.., bytes)| bytes).collect(),
         "names" => lines(include_str!("../../testdata/name_pairs.tsv")),
         "logs" => lines(include_str!("../../testdata/error_lines.txt")),
-        other => panic!("no parser is named {other}"),
+        "images" => {
+            let lower = containers::tar(&[("lib/a.o", &small), ("lib/b.o", &small)]);
+            let upper = containers::tar(&[("lib/.wh.a.o", b""), ("lib/.wh..wh..opq", b"")]);
+            vec![containers::docker_save(&[&lower, &upper])]
+        }
+        topic => files_of(topic),
     }
+}
+
+/// The fixtures in `testdata/topics/TOPIC/built`.
+fn files_of(topic: &str) -> Vec<Vec<u8>> {
+    let entries = fs::read_dir(support::topic(topic)).expect("no parser or topic has that name");
+    entries.filter_map(|entry| fs::read(entry.ok()?.path()).ok()).collect()
 }
 
 fn check(bytes: &[u8]) {
     let mut options = fatlint::Options::default();
     options.limits.inflated = Some(4 << 20);
-    options.gpus = fatlint::Gpu::parse_list("gfx90a,sm_86").unwrap();
+    // With GPUs named, the shortcuts are taken; without, every target is read.
+    if bytes.len().is_multiple_of(2) {
+        options.gpus = fatlint::Gpu::parse_list("gfx90a,sm_86").unwrap();
+    }
     fatlint::check_bytes("input", bytes, &options).write_json(std::io::sink()).unwrap();
 }
 

@@ -6,7 +6,11 @@ cd "$(dirname "$0")"
 cp manifest.toml Cargo.toml
 seconds=${1:-600}
 parsers=("${@:2}")
-[ $# -gt 1 ] || parsers=(wrappers x86 aarch64 bundles metadata kpack cuda packages names logs)
+# The second line names topics in testdata/topics, whose fixtures are the seeds.
+[ $# -gt 1 ] || parsers=(
+  wrappers x86 aarch64 bundles metadata kpack cuda packages images names logs
+  containers debug_info embedded formats hollow inputs interposed launches openmp shortcuts tracing
+)
 for parser in "${parsers[@]}"; do
   mkdir -p "corpus/$parser"
   # The parsers are safe Rust, so a sanitizer would only cost speed. Overflow checks are on.
