@@ -119,7 +119,7 @@ fn write_targets(page: &mut Page, changes: &Changes) {
     ]);
     for (style, label, targets) in [
         (ERROR, "  targets lost", &changes.targets_lost),
-        (PLAIN, "  targets dropped without a loss", &changes.targets_replaced),
+        (PLAIN, "  targets dropped that no GPU in question needs", &changes.targets_replaced),
         (GOOD, "  targets gained", &changes.targets_gained),
     ] {
         if !targets.is_empty() {

@@ -110,6 +110,7 @@ fn write(
     }
     if support.packages.is_empty() && support.sycl.is_empty() {
         sentence(page, BOLD, "Found no package with GPU code.");
+        sentence(page, PLAIN, "Kernels that are compiled at run time cannot be seen.");
     } else if !support.unserved.is_empty() {
         sentence(page, ERROR, &format!("No package has code for {}.", text::all_listed(&support.unserved)));
     }

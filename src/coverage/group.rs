@@ -62,10 +62,11 @@ fn parts<'i>(files: &[&'i File], inventory: &'i Inventory) -> Vec<Part<'i>> {
             inventory.families.iter().find(|family| std::ptr::eq(&inventory.files[family.owner], *file));
         for vendor in Vendor::ALL {
             let part = |kind| Part::of(kind, vendor, &[file], file.origin.clone());
-            let registered = part(PartKind::Registered);
-            parts.extend(
-                registered.map(|part| Part { family: family.filter(|_| vendor == Vendor::Amd), ..part }),
-            );
+            let mut registered = part(PartKind::Registered);
+            if let Some(part) = &mut registered {
+                part.family = family.filter(|_| vendor == Vendor::Amd);
+            }
+            parts.extend(registered);
             parts.extend(part(PartKind::Embedded));
         }
     }

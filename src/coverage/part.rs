@@ -7,6 +7,15 @@ use crate::input::Origin;
 use crate::inventory::{Family, File, ModuleFacts};
 use crate::model::Loading;
 
+/// A file's code for a few more GPUs, with under one in this many of its kernels, is not its own: it
+/// comes from a library that was linked in, or is a probe for the hardware.
+const TRIFLE: usize = 20;
+
+/// Whether `some` kernels are too few to speak for `all`.
+pub fn is_a_trifle(some: usize, all: usize) -> bool {
+    some * TRIFLE < all
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PartKind {
     /// A file's registered modules. A GPU needs code from each.
@@ -27,6 +36,8 @@ pub struct Part<'i> {
     pub builds: Vec<Build<'i>>,
     /// The per-GPU files that this library needs besides.
     pub family: Option<&'i Family>,
+    /// That of its main code.
+    width: usize,
 }
 
 /// The modules of a part that were built alike.
@@ -76,29 +87,32 @@ impl<'i> Part<'i> {
         }
         let mut builds: Vec<Build> = builds.into_values().collect();
         builds.sort_by_key(|build| build.modules.first().copied());
-        (!builds.is_empty()).then(|| Self { kind, vendor, file: files[0], origin, builds, family: None })
+        let mut part = Self { kind, vendor, file: files[0], origin, builds, family: None, width: 0 };
+        part.width = match kind {
+            PartKind::Registered => main_width(&part.builds),
+            PartKind::Embedded | PartKind::Folder => width(part.targets().iter()),
+        };
+        (!part.builds.is_empty()).then_some(part)
     }
 
     pub fn width(&self) -> usize {
-        match self.kind {
-            PartKind::Registered => self.builds.iter().map(|build| build.width).max().unwrap_or(0),
-            PartKind::Embedded | PartKind::Folder => width(self.targets().iter()),
-        }
+        self.width
     }
 
     /// Whether a source without kernels, such as the one that chooses among the others, was built for
     /// the GPU and for a wider list than any module. That shows which GPUs the file is meant for.
     pub fn is_meant_for(&self, mode: &Target) -> bool {
         let mut idle = self.file.modules.iter().filter(|module| module.loading == Loading::Idle);
-        let is_wider = |module: &ModuleFacts| width(module.targets()) > self.width();
+        let widest = self.builds.iter().map(|build| build.width).max();
+        let is_wider = |module: &ModuleFacts| Some(width(module.targets())) > widest;
         self.kind == PartKind::Registered
             && idle.any(|module| module.chosen_by(mode).is_some() && is_wider(module))
     }
 
-    /// The part's own main code: its widest builds, or all of its alternatives.
+    /// The part's own main code: the builds of its width, or all of its alternatives.
     pub fn main_builds(&self) -> Vec<&Build<'i>> {
-        let least = if self.kind == PartKind::Registered { self.width() } else { 0 };
-        self.builds.iter().filter(|build| build.width >= least).collect()
+        let is_main = |build: &&Build| self.kind != PartKind::Registered || build.width == self.width;
+        self.builds.iter().filter(is_main).collect()
     }
 
     /// Those of all its builds, oldest first.
@@ -107,13 +121,36 @@ impl<'i> Part<'i> {
     }
 
     pub fn main_targets(&self) -> Vec<Target> {
-        self.targets_of(self.main_builds())
+        let mut main = self.main_builds();
+        if self.kind == PartKind::Registered {
+            // The largest always stays, however many there are.
+            let most = main.iter().map(|build| build.kernels).max().unwrap_or(0);
+            main.retain(|build| !is_a_trifle(build.kernels, most));
+        }
+        self.targets_of(main)
     }
 
     pub fn targets_of<'b>(&self, builds: impl IntoIterator<Item = &'b Build<'b>>) -> Vec<Target> {
         let all = builds.into_iter().flat_map(|build| build.example.targets());
         Target::by_age(Target::sorted(all.filter(|target| target.vendor() == self.vendor)))
     }
+}
+
+/// That of the widest builds, unless they are a trifle beside general code at least half as wide.
+fn main_width(builds: &[Build]) -> usize {
+    let mut kernels_by_width: BTreeMap<usize, usize> = BTreeMap::new();
+    for build in builds {
+        *kernels_by_width.entry(build.width).or_default() += build.kernels;
+    }
+    let widest = kernels_by_width.keys().last().copied().unwrap_or(0);
+    let (mut main, mut wider_kernels) = (widest, 0);
+    for (&width, &kernels) in kernels_by_width.iter().rev() {
+        if width > 1 && 2 * width >= widest && is_a_trifle(wider_kernels, kernels) {
+            main = width;
+        }
+        wider_kernels += kernels;
+    }
+    main
 }
 
 /// How wide a list of GPUs the targets are for: NVIDIA's generations, or AMD's targets, that have

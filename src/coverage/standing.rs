@@ -1,5 +1,6 @@
 //! How one part serves one GPU.
 
+use super::part::is_a_trifle;
 use super::{Build, Need, Part, PartKind, Requirement, requirements_of_code, requirements_of_file};
 use crate::gpu::{Gpu, Platform, Target};
 use crate::inventory::Code;
@@ -106,7 +107,9 @@ impl<'p> Standing<'p> {
         let main = part.main_builds();
         let is_main = |load: &&Load| main.iter().any(|build| std::ptr::eq(*build, load.build));
         let mut deciding: Vec<&Load> = self.loads.iter().filter(is_main).collect();
-        if deciding.is_empty() {
+        let served = deciding.iter().map(|load| load.build.kernels).sum();
+        let most = main.iter().map(|build| build.kernels).max().unwrap_or(0);
+        if deciding.is_empty() || (part.kind == PartKind::Registered && is_a_trifle(served, most)) {
             // Modules that hold most of a file's kernels are no side line, however narrow they are.
             let loaded: usize = self.loads.iter().map(|load| load.build.kernels).sum();
             let is_side_line = loaded <= self.lacking.iter().map(|build| build.kernels).sum();

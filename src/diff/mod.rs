@@ -55,7 +55,7 @@ pub struct Changes {
     pub targets_gained: Vec<Target>,
     /// Gone, and some GPU that loaded them is no longer served as well.
     pub targets_lost: Vec<Target>,
-    /// Gone, but their GPUs load another target now.
+    /// Gone, but their GPUs load another target now, or were not asked about.
     pub targets_replaced: Vec<Target>,
     /// Mangled, without unit hashes, as are the next three.
     pub kernels_added: Vec<String>,

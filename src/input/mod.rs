@@ -33,6 +33,7 @@ pub use contents::Contents;
 pub use format::Format;
 pub use origin::Origin;
 pub use package::{Package, Packages};
+pub use pipe::shown;
 use walk::Walker;
 
 /// Takes what the walk finds. It is called from many threads, in no fixed order.

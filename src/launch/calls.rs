@@ -23,6 +23,7 @@ const POP_TO_LAUNCH: u64 = 192;
 /// Where no call is found, the functions within this many bytes of a landmark are followed.
 const BESIDE: u64 = 16 << 10;
 const MOST_LANDMARKS: usize = 1024;
+const SITES_IN_A_BATCH: usize = 1024;
 const LARGEST_FORWARDER: u64 = 256;
 /// An import's thunk, a forwarder, and incremental linking's thunk for each.
 const MOST_ROUNDS: usize = 4;
@@ -113,7 +114,7 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
             };
             sites.iter().filter_map(at).collect::<Vec<Call>>()
         };
-        sites.par_chunks(1024).flat_map_iter(in_batch).collect()
+        sites.par_chunks(SITES_IN_A_BATCH).flat_map_iter(in_batch).collect()
     }
 
     /// Each thunk or forwarder that turns up is one more address to look for.

@@ -97,7 +97,7 @@ pub fn check(view: &View, platform: &Platform, found: &mut Vec<Observation>) {
                 let detail = Some(format!("the real body is on {}", text::listed(&real_on, 8)));
                 symbol = Symbol { detail, device_targets: real_on.clone(), ..symbol };
             }
-            let (likely_cause, fix) = explanation(&hollow_on, &real_on, platform);
+            let (likely_cause, fix) = explanation(&hollow_on, &view.targets(having), &real_on, platform);
             found.push(
                 view.observe(wording, symbol)
                     .explained(likely_cause, fix)
@@ -149,8 +149,13 @@ fn gpus_to_try(target: &Target) -> impl Iterator<Item = Target> {
     std::iter::once(own).chain(known).filter(|gpu| gpu.vendor() == target.vendor())
 }
 
-/// The likely cause and the fix.
-fn explanation(hollow_on: &[Target], real_on: &[Target], platform: &Platform) -> (String, String) {
+/// The likely cause and the fix. `alike_on` adds the targets that no GPU in question loads.
+fn explanation(
+    hollow_on: &[Target],
+    alike_on: &[Target],
+    real_on: &[Target],
+    platform: &Platform,
+) -> (String, String) {
     let capabilities = |targets: &[Target]| Vec::from_iter(targets.iter().filter_map(Target::capability));
     let (hollow, real) = (capabilities(hollow_on), capabilities(real_on));
     let newest = hollow.iter().map(|target| target.number).max();
@@ -162,7 +167,8 @@ fn explanation(hollow_on: &[Target], real_on: &[Target], platform: &Platform) ->
     let build = |target: String| format!("build it with -gencode arch=compute_{target},code=sm_{target}");
 
     let is_real_only_later = real.iter().all(|target| Some(target.number) > newest);
-    if let Some(gpu) = gpu.filter(|gpu| Some(*gpu) > newest && is_real_only_later) {
+    let newest_alike = capabilities(alike_on).iter().map(|target| target.number).max();
+    if let Some(gpu) = gpu.filter(|gpu| Some(*gpu) > newest_alike && is_real_only_later) {
         let cause = format!(
             "sm_{gpu} runs code that was compiled for an older GPU, so an #if on __CUDA_ARCH__ left the body out"
         );

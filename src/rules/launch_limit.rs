@@ -9,7 +9,7 @@ pub mod limits;
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::observation::{Group, Observation, Wording};
@@ -125,6 +125,12 @@ struct Launched<'m, 'a> {
     code: Vec<(usize, &'m Kernel)>,
 }
 
+impl Launched<'_, '_> {
+    fn family(&self) -> String {
+        name::family(&text::lossy(self.registration.name))
+    }
+}
+
 /// A launch that passes a limit somewhere.
 struct Failure<'m, 'a> {
     launch: &'m Launch<'a>,
@@ -139,12 +145,22 @@ pub fn check(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>)
     let in_module = |(index, mut launched): (usize, Vec<Launched>)| {
         let module = &binary.modules[index];
         add_code(module, &mut launched);
-        let (mut found, mut view) = (Vec::new(), None);
-        for kernel in &launched {
-            let failures = failures(module, kernel, &binary.launches.opted_in);
-            if !failures.is_empty() {
-                let view = view.get_or_insert_with(|| View::new(index, module, platform));
-                judge(view, &binary.launches, kernel, &failures, &mut found);
+        let outcomes: Vec<(&Launched, Vec<Failure>)> = launched
+            .iter()
+            .map(|kernel| (kernel, failures(module, kernel, &binary.launches.opted_in)))
+            .collect();
+        let mut found = Vec::new();
+        if outcomes.iter().any(|(_, failures)| !failures.is_empty()) {
+            let (view, tables) = (View::new(index, module, platform), tables_of_tunings(&outcomes));
+            for (kernel, failures) in outcomes.iter().filter(|(_, failures)| !failures.is_empty()) {
+                judge(
+                    &view,
+                    &binary.launches,
+                    kernel,
+                    failures,
+                    tables.contains(&kernel.family()),
+                    &mut found,
+                );
             }
         }
         found
@@ -199,11 +215,25 @@ fn failures<'m, 'a>(module: &Module, kernel: &Launched<'m, 'a>, opted_in: &Opted
     kernel.launches.iter().filter_map(failure).collect()
 }
 
+/// The templates that are launched in many instantiations, most of which fit. The host picks among
+/// those at run time, and may well pass over the ones that do not.
+fn tables_of_tunings(outcomes: &[(&Launched, Vec<Failure>)]) -> HashSet<String> {
+    const FEWEST_TUNINGS: usize = 8;
+    let mut families: HashMap<String, (usize, usize)> = HashMap::default();
+    for (kernel, failures) in outcomes {
+        let (fitting, failing) = families.entry(kernel.family()).or_default();
+        *if failures.is_empty() { fitting } else { failing } += 1;
+    }
+    families.retain(|_, (fitting, failing)| *fitting >= FEWEST_TUNINGS && fitting > failing);
+    families.into_keys().collect()
+}
+
 fn judge(
     view: &View,
     launches: &Launches,
     kernel: &Launched,
     failures: &[Failure],
+    is_one_of_many: bool,
     found: &mut Vec<Observation>,
 ) {
     let mut failing: BTreeMap<usize, usize> = BTreeMap::new();
@@ -223,7 +253,7 @@ fn judge(
             excesses.retain(|position, excess| !has_alternative(position) && !may_have_alternative(excess));
         }
         // A template's tunings may include one for a GPU that it was not built for.
-        let may_be_dead = is_template && excesses.keys().all(has_alternative);
+        let may_be_dead = is_template && (is_one_of_many || excesses.keys().all(has_alternative));
         let is_certain = (is_everywhere || view.is_asked_about) && !may_be_dead;
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
         found.extend(observe(view, kernel, failure.launch, &excesses).map(|one| one.with_severity(severity)));

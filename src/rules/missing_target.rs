@@ -228,7 +228,14 @@ fn check_scope(files: &[&File], scope: &str, origin: &Origin, platform: &Platfor
             None => format!("{scope} has no GPU code at all, so none for {names}"),
         };
         let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
-        observed
-            .add(origin, Observation::new(Rule::MissingTarget, "no-vendor", Vec::new(), targets, message));
+        let mut observation =
+            Observation::new(Rule::MissingTarget, "no-vendor", Vec::new(), targets, message);
+        if modules().next().is_none() {
+            observation = observation.advise(
+                Topic::LikelyCause,
+                "it is a build for the CPU, or compiles its kernels at run time, which cannot be checked",
+            );
+        }
+        observed.add(origin, observation);
     }
 }

@@ -315,9 +315,7 @@ impl Input<'_> {
     /// What a finding about the input as a whole points at.
     pub fn as_origin(self) -> Origin {
         let path = match self {
-            Self::Paths(paths) => {
-                paths.first().map_or_else(String::new, |path| path.to_string_lossy().into())
-            }
+            Self::Paths(paths) => paths.first().map_or_else(String::new, |path| input::shown(path)),
             Self::Bytes { name, .. } => name.into(),
         };
         Origin { path, ..Origin::default() }

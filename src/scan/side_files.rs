@@ -4,5 +4,5 @@
 pub const CATALOGUE: &str = "TensileLibrary";
 
 pub fn is_looked_for(path: &str) -> bool {
-    path.rsplit(['/', '\\', '!']).next().is_some_and(|name| name.starts_with(CATALOGUE))
+    crate::text::path::file_name(path).starts_with(CATALOGUE)
 }

@@ -64,7 +64,7 @@ impl Remedies<'_> {
         for same in self.broken.chunk_by(|one, other| std::ptr::eq(one.1, other.1)) {
             let (gpus, error) =
                 (text::all_listed(&Vec::from_iter(same.iter().map(|(gpu, _)| label(gpu)))), same[0].1);
-            let file = error.path.rsplit(['/', '\\', '!']).next().unwrap_or_default();
+            let file = text::path::file_name(&error.path);
             sentences.push(format!(
                 "On {gpus}, {package} has a {} error in {file}: {}. `fatlint check --gpu {}` says more.",
                 error.rule,

@@ -15,9 +15,12 @@ pub fn leads(inventory: &Inventory, clues: &Clues, names: &[SoughtName], platfor
     let mut leads = Vec::new();
     if clues.has(Symptom::NewPtx) {
         let groups = coverage::groups(inventory);
-        leads.extend(newest_first(
-            groups.iter().flat_map(|group| compiled_at_load(group, platform)).collect(),
-        ));
+        let mut compiled: Vec<_> =
+            groups.iter().flat_map(|group| compiled_at_load(group, platform)).collect();
+        if let Some(driver) = platform.cuda {
+            keep_what_may_be_refused(&mut compiled, driver);
+        }
+        leads.extend(newest_first(compiled));
     }
     // With the driver known, the rule has said all that there is to say.
     if platform.cuda.is_none()
@@ -31,6 +34,16 @@ pub fn leads(inventory: &Inventory, clues: &Clues, names: &[SoughtName], platfor
     }
     leads.extend(only_for_other_gpus(names, platform));
     leads
+}
+
+/// PTX that the driver can compile is a suspect only for want of a better one, and only if it is so
+/// recent that a stale copy of the driver's library could refuse it.
+fn keep_what_may_be_refused(leads: &mut Vec<(Version, Lead)>, Driver(driver): Driver) {
+    if leads.iter().any(|(needs, _)| *needs > driver) {
+        leads.retain(|(needs, _)| *needs > driver);
+    } else {
+        leads.retain(|(needs, _)| needs.major == driver.major);
+    }
 }
 
 fn newest_first(mut leads: Vec<(Version, Lead)>) -> impl Iterator<Item = Lead> {

@@ -107,6 +107,13 @@ fn a_later_entry_takes_the_place_of_any_earlier_one() {
 }
 
 #[test]
+fn no_entry_takes_the_place_of_the_root() {
+    let base = tar(&[("a.so", &fixture("wave.so"))]);
+    let top = tar_of(&[("./", Item::SymbolicLink("x"))]);
+    assert_eq!(judged(&[&base, &top]), ["a.so"]);
+}
+
+#[test]
 fn a_hard_link_keeps_the_bytes_that_it_was_made_to() {
     let base = tar_of(&[
         ("cache/a.so", Item::File(&fixture("wave.so"))),

@@ -115,5 +115,5 @@ fn diff_fails_only_when_a_gpu_loses_code() {
     fatlint(&["diff", "cuda.so", "cuda_var_size-nvcc.so"])
         .exits(1)
         .says("targets lost: compute_90\n")
-        .says("dropped without a loss: sm_90a");
+        .says("dropped that no GPU in question needs: sm_90a");
 }

@@ -119,3 +119,9 @@ fn much_launching_code_still_gives_what_is_certain_and_no_more() {
         assert!(found.contains(&format!("error block-size {name}")), "{found:?}");
     }
 }
+
+#[test]
+fn one_tuning_of_many_that_does_not_fit_is_a_warning() {
+    assert_finds("--gpu A100 table.so", &["warning shared-memory _Z4tileILi64EEvPi"]);
+    assert_finds("--gpu A100 no-table.so", &["error shared-memory _Z4tileILi64EEvPi"]);
+}

@@ -2,7 +2,7 @@
 
 use crate::run::{Output, Sandbox, fatlint, fatlint_in};
 use crate::support::containers::{ar, zip};
-use crate::support::synthetic::{Module, host, sound};
+use crate::support::synthetic::{Module, host, instantiations, sound};
 use crate::support::{fat, fixture, topic};
 
 pub fn built(name: &str) -> Vec<u8> {
@@ -212,6 +212,20 @@ fn every_command_fails_on_what_it_cannot_read() {
             .run(&[Vec::from_iter(command.split(' ')), vec!["sound.so", "cut.so"]].concat())
             .exits(2)
             .says("cut.so");
+    }
+}
+
+#[test]
+fn a_few_kernels_for_more_gpus_do_not_speak_for_a_file() {
+    let own = || sound(&instantiations(64, 100), &["gfx90a", "gfx942"]);
+    let linked_in = sound(&["solve"], &["gfx906", "gfx90a", "gfx942", "gfx1100"]);
+    let probe = sound(&["probe"], &["gfx906", "gfx90a"]);
+    let comparable = sound(&instantiations(32, 10), &["gfx906", "gfx90a", "gfx942"]);
+    for (other, status, verdict) in [(linked_in, 1, "none"), (probe, 1, "none"), (comparable, 0, "native")] {
+        let sandbox = Sandbox::with(&[("a.o", &host(&[own(), other]))]);
+        sandbox.run(&["support", "--gpu", "gfx906", "a.o"]).exits(status).says(verdict);
+        sandbox.run(&["--gpu", "gfx906", "a.o"]).exits(status);
+        sandbox.run(&["--gpu", "gfx90a", "a.o"]).exits(0);
     }
 }
 

@@ -167,6 +167,7 @@ fn ptx_that_is_too_new_names_the_driver_that_it_needs() {
             .says("Found 1 thing");
     }
     let log = |driver| format!("Driver Version: 1.0 CUDA Version: {driver}\ncudaErrorInvalidPtx");
+    why_built(&[&log("14.0"), "stubs-ptx.o", "--gpu", "A100"]).exits(0);
     why_built(&[&log("13.0"), "stubs-ptx.o", "--gpu", "A100"])
         .says("error[runtime-too-old]")
         .says("Judged for a CUDA 13.0 driver, from the text");

@@ -70,6 +70,8 @@ pub fn for_each(
             allowance.set(u64::MAX);
             let name = sparse.as_ref().and_then(|map| map.name.clone());
             let name = without_detours(&name.unwrap_or_else(|| text::lossy(&entry.path_bytes()).into()));
+            // Whatever `a/..` claims to be, it is the root, and must not take the root's place.
+            let kind = if name.is_empty() { Kind::Folder } else { kind };
             let (size, offset) = (entry.size(), entry.raw_file_position() + label as u64);
             // Holes come from nowhere, so they are counted as they are made.
             if let Some(map) = sparse {

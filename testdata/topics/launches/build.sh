@@ -22,6 +22,8 @@ library() { cuda_library "$2" -Xlinker -s -o "$1" "${@:3}"; }
 library cuda.so "$(cubins 80)" ../limits.cu
 library cuda-unoptimized.so "$(cubins 80)" -ccbin clang++-19 -O0 ../limits.cu
 library tuned.so "$(cubins 80 90)" ../tuned.cu
+library table.so "$(cubins 80)" --compress-mode=size -Xfatbin -compress-all ../table.cu
+library no-table.so "$(cubins 80)" -DFEW ../table.cu
 library null.so "$(cubins 75)" ../null.cu
 library null-large-model.so "$(cubins 75)" -Xcompiler -mcmodel=large,-fno-inline ../null.cu
 library null-by-order.so "$(cubins 80 75)" ../null.cu
