@@ -6,9 +6,14 @@ use super::{FEATURES, Processor, Target};
 
 /// `device` states each feature that its processor has, as a real GPU does.
 pub fn choose<'t>(device: &Target, targets: impl IntoIterator<Item = &'t Target>) -> Option<usize> {
-    let rank = |target: &Target| match device.capability() {
+    let capability = device.capability();
+    let generic = match capability {
+        Some(_) => None,
+        None => Processor::named(device.processor()).and_then(|processor| processor.generic),
+    };
+    let rank = |target: &Target| match capability {
         Some(capability) => nvidia_rank(capability, target.capability()?),
-        None => amd_rank(device, target),
+        None => amd_rank(device, generic, target),
     };
     let ranked = targets.into_iter().enumerate();
     let ranked = ranked.filter_map(|(index, target)| Some((rank(target)?, index)));
@@ -19,8 +24,7 @@ pub fn choose<'t>(device: &Target, targets: impl IntoIterator<Item = &'t Target>
 type Rank = Option<(u8, u32, bool)>;
 
 /// The device's own processor, then its generic, then SPIR-V.
-fn amd_rank(device: &Target, target: &Target) -> Rank {
-    let generic = Processor::named(device.processor()).and_then(|processor| processor.generic);
+fn amd_rank(device: &Target, generic: Option<&str>, target: &Target) -> Rank {
     let order = match target.processor() {
         own if own == device.processor() => 0,
         other if Some(other) == generic => 1,

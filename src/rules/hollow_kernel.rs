@@ -217,13 +217,13 @@ fn strands_a_gpu(binary: &Binary, platform: &Platform, target: &Target) -> bool 
     if gpus.is_empty() {
         gpus = gpus_to_try(target).collect();
     }
+    gpus.retain(|gpu| gpu::choose(gpu, [target]).is_some());
     gpus.iter().any(|gpu| {
         let devices = binary.modules.iter().map(|module| &module.device);
-        let loaded: Vec<&CodeObject> =
-            devices.filter_map(|device| Some(&device.objects[device.chosen_by(gpu)?])).collect();
-        let is_hollow = |object: &&CodeObject| {
+        let mut loaded = devices.filter_map(|device| Some(&device.objects[device.chosen_by(gpu)?]));
+        let is_hollow = |object: &CodeObject| {
             object.has_names() && object.kernels.iter().all(|kernel| kernel.body.is_hollow())
         };
-        loaded.iter().any(|object| object.target == *target) && loaded.iter().all(is_hollow)
+        loaded.clone().all(is_hollow) && loaded.any(|object| object.target == *target)
     })
 }
