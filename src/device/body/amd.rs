@@ -42,6 +42,7 @@ pub struct Bodies<'f, 'a> {
     walker: Walker<Code<'f, 'a>>,
 }
 
+#[derive(PartialEq, Eq)]
 enum ArgumentUse {
     Read,
     Unread,
@@ -86,14 +87,16 @@ impl<'f, 'a> Bodies<'f, 'a> {
         self.walker.steps_left = left;
         let end = self.walker.instructions.generation.end_of_program().to_le_bytes();
         let has_an_end = code.as_chunks().0.iter().rev().any(|word| *word == end);
-        let argument_use = self.argument_use(code, arguments, addresses.descriptor);
-        if has_an_end && matches!(argument_use, Some(ArgumentUse::Read)) {
+        if has_an_end && self.argument_use(code, arguments, addresses.descriptor) == Some(ArgumentUse::Read) {
             return Body::Works;
         }
-        match (self.walk(addresses.code), argument_use) {
-            (Body::Works, Some(ArgumentUse::Unread)) => Body::Prints,
-            (Body::Works, Some(ArgumentUse::CannotTell) | None) => Body::Unknown,
-            (body, _) => body,
+        match self.walk(addresses.code) {
+            Body::Works => match self.argument_use(code, arguments, addresses.descriptor) {
+                Some(ArgumentUse::Read) => Body::Works,
+                Some(ArgumentUse::Unread) => Body::Prints,
+                Some(ArgumentUse::CannotTell) | None => Body::Unknown,
+            },
+            body => body,
         }
     }
 
