@@ -205,10 +205,14 @@ class Why:
 
     symptoms: List[str]
     gpus: List[str]
+    gpus_from: Optional[str]
     cuda: Optional[str]
+    cuda_from: Optional[str]
     causes: List[Cause]
     names: List[Name]
     ruled_out: List[str]
+    not_ruled_out: List[str]
+    other_causes: Optional[str]
     needs_gpu: bool
     files: List[File]
     unchecked: List[UncheckedFile]

@@ -64,6 +64,9 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
         let mut static_runtimes: Vec<u64> = of_cuda.filter_map(|module| module.linked_runtime).collect();
         static_runtimes.sort_unstable();
         static_runtimes.dedup();
+        if !entry_points.has(|function| function == Function::Push) {
+            entry_points.add_exported(&mut new_decoder(), image);
+        }
         if entry_points.is_empty() && static_runtimes.is_empty() {
             return None;
         }

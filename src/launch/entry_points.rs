@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::api::Function;
 use super::references::{self, Reference, Search};
@@ -63,7 +63,7 @@ impl EntryPoints {
         let internal = within(INTERNAL_REACH);
         let internal = if image.is_windows() { internal } else { anchor..internal.end };
         for start in functions.starting_in(&internal) {
-            self.0.insert(*start, Function::Internal);
+            self.0.entry(*start).or_insert(Function::Internal);
         }
         let Some(state_getter) = peek::first_callee(decoder, image, anchor) else { return };
         references::addresses_taken(image, &within(RUNTIME_REACH), |site, address| {
@@ -77,16 +77,25 @@ impl EntryPoints {
         });
     }
 
+    /// A runtime that is linked in and exported keeps its names, and is called through the PLT.
+    pub fn add_exported(&mut self, decoder: &mut impl Decoder, image: &Image) {
+        let targets = plt_entries(image).filter_map(|entry| decoder.thunk_target(entry));
+        let own: HashSet<u64> = targets.filter(|target| image.is_code(*target)).collect();
+        if !own.is_empty() {
+            image.symbols(
+                |address| own.contains(&address),
+                |address, name| self.0.extend(Function::named(name).map(|function| (address, function))),
+            );
+        }
+    }
+
     /// Says whether there are any.
     pub fn add_plt_entries(&mut self, decoder: &mut impl Decoder, image: &Image) -> bool {
         let mut has_entries = false;
-        for section in image.procedure_linkage_tables() {
-            for offset in (0..section.bytes.len() as u64).step_by(PLT_ALIGNMENT) {
-                let entry = section.address.wrapping_add(offset);
-                if let Some(function) = decoder.thunk_target(entry).and_then(|target| self.at(target)) {
-                    self.0.insert(entry, function);
-                    has_entries = true;
-                }
+        for entry in plt_entries(image) {
+            if let Some(function) = decoder.thunk_target(entry).and_then(|target| self.at(target)) {
+                self.0.insert(entry, function);
+                has_entries = true;
             }
         }
         has_entries
@@ -127,4 +136,12 @@ impl EntryPoints {
         }
         references::find(image, pieces, &targets, search)
     }
+}
+
+/// Every address at which an entry may start.
+fn plt_entries<'i>(image: &'i Image) -> impl Iterator<Item = u64> + 'i {
+    image.procedure_linkage_tables().flat_map(|section| {
+        let offsets = (0..section.bytes.len() as u64).step_by(PLT_ALIGNMENT);
+        offsets.map(move |offset| section.address.wrapping_add(offset))
+    })
 }
