@@ -63,6 +63,7 @@ fn each_form_is_found_in_any_data_section() {
 }
 
 #[test]
+#[cfg(unix)]
 fn it_is_found_in_linked_files() {
     assert_eq!(found(&check(&sample("carrier.dll"))), (2, "compute_75 sm_80 sm_90".into()));
     let sandbox = Sandbox::with(&[("a.o", &carrying(&sample("packed.fatbin")))]);
