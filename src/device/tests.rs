@@ -22,7 +22,7 @@ fn kernel(code: &DeviceCode, object: &CodeObject, name: &str) -> Kernel {
     *object.kernels.iter().find(|kernel| code.names.get(kernel.name) == name.as_bytes()).unwrap()
 }
 
-const BODIES: [(&str, &str); 13] = [
+const BODIES: [(&str, &str); 14] = [
     ("sm_50", ".cubin"),
     ("sm_70", ".cubin"),
     ("sm_75", ".cubin"),
@@ -34,6 +34,7 @@ const BODIES: [(&str, &str); 13] = [
     ("gfx90a", ".hsaco"),
     ("gfx1030", ".hsaco"),
     ("gfx1103", ".hsaco"),
+    ("gfx1103", "-no-assertion.hsaco"),
     ("gfx1201", ".hsaco"),
     ("gfx1250", ".hsaco"),
 ];

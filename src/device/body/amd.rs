@@ -85,8 +85,13 @@ impl<'f, 'a> Bodies<'f, 'a> {
             return Body::Unknown;
         };
         self.walker.steps_left = left;
-        let end = self.walker.instructions.generation.end_of_program().to_le_bytes();
-        let has_an_end = code.as_chunks().0.iter().rev().any(|word| *word == end);
+        let generation = self.walker.instructions.generation;
+        let holds = |wanted: u32| code.as_chunks().0.iter().rev().any(|word| *word == wanted.to_le_bytes());
+        let has_an_end = holds(generation.end_of_program());
+        // Only an assertion could give it another name, so its thousands of instructions need no walk.
+        if !has_an_end && holds(generation.abort()) && self.walker.instructions.assertion().is_none() {
+            return Body::Traps;
+        }
         if has_an_end && self.argument_use(code, arguments, addresses.descriptor) == Some(ArgumentUse::Read) {
             return Body::Works;
         }
@@ -168,7 +173,7 @@ struct Code<'f, 'a> {
     /// The registers that hold an address in the code, on its way to a call or a far branch.
     addresses: [Option<u64>; SCALAR_REGISTERS],
     are_all_lanes_on: bool,
-    /// The address of HIP's `__assert_fail`, if it is there. It is looked for at the first call.
+    /// The address of HIP's `__assert_fail`, if it is there. It is looked for when first needed.
     assertion: Option<Option<u64>>,
 }
 
@@ -177,14 +182,17 @@ impl<'a> Code<'_, 'a> {
         bytes::tail(self.bytes, place.checked_sub(self.start)?)
     }
 
-    fn call(&mut self, callee: Place) -> Action {
+    fn assertion(&mut self) -> Option<Place> {
         let file = self.file;
-        let assertion = self.assertion.get_or_insert_with(|| {
+        *self.assertion.get_or_insert_with(|| {
             let mut symbols = file.symbols.iter();
             let found = symbols.find(|symbol| file.name(symbol).is_ok_and(|name| name == b"__assert_fail"));
             found.map(|symbol| symbol.st_value(LE))
-        });
-        if *assertion == Some(callee) { Action::FailAssertion } else { Action::Call(callee) }
+        })
+    }
+
+    fn call(&mut self, callee: Place) -> Action {
+        if self.assertion() == Some(callee) { Action::FailAssertion } else { Action::Call(callee) }
     }
 
     /// Gives the address that the instruction's first operand held.

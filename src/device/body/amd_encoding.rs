@@ -40,6 +40,11 @@ impl Generation {
     pub fn end_of_program(self) -> u32 {
         SOPP << 23 | self.opcodes().end_program << 16
     }
+
+    /// The whole word of `s_trap 2`, which `__builtin_trap()` becomes.
+    pub fn abort(self) -> u32 {
+        SOPP << 23 | self.opcodes().trap << 16 | 2
+    }
 }
 
 struct Opcodes {

@@ -8,10 +8,12 @@ __device__ inline void print(int message) {
   while (buffer[0]) {}
   buffer[1] = message;
 }
+#ifndef NO_ASSERTION
 extern "C" OUT_OF_LINE void __assert_fail(int line) {
   print(line);
   __builtin_trap();
 }
+#endif
 OUT_OF_LINE void give_up() { __builtin_trap(); }
 OUT_OF_LINE void store(int *out) { *out = 1; }
 
@@ -27,7 +29,17 @@ __global__ void Traps_after_a_store(int *out) {
   __builtin_trap();
 }
 __global__ void Traps_in_a_call(int *) { give_up(); }
+__global__ void Traps_after_printing(int *) {
+  print(7);
+  __builtin_trap();
+}
+__global__ void Works_unless_it_prints_and_traps(int *out) {
+  if (*out) print(7), __builtin_trap();
+  *out = 1;
+}
+#ifndef NO_ASSERTION
 __global__ void FailsAssertion_at_once(int *) { __assert_fail(__LINE__); }
+#endif
 __global__ void Works_with_one_store(int *out) { *out = 0; }
 __global__ void Works_in_a_call(int *out) { store(out); }
 __global__ void Works_by_printing_data(int *in) { print(*in); }

@@ -16,6 +16,8 @@ rm old.ptx
 for target in gfx803 gfx90a gfx1030 gfx1103 gfx1201 gfx1250; do
   hip 22 --offload-arch="$target" --cuda-device-only --no-gpu-bundle-output ../bodies.hip -o "bodies-$target.hsaco"
 done
+hip 22 --offload-arch=gfx1103 --cuda-device-only --no-gpu-bundle-output -DNO_ASSERTION ../bodies.hip \
+  -o bodies-gfx1103-no-assertion.hsaco
 
 guarded() { cuda "$2" -c ../guarded.cu -o "$1.o" -compress-mode=size -Xfatbin -compress-all "-DWHEN=$3" "-DOTHERWISE=$4" "${@:5}"; }
 exact='defined(__CUDA_ARCH_FEAT_SM90_ALL)'
