@@ -218,7 +218,7 @@ fn failures<'m, 'a>(module: &Module, kernel: &Launched<'m, 'a>, opted_in: &Opted
 /// The templates that are launched in many instantiations, most of which fit. The host picks among
 /// those at run time, and may well pass over the ones that do not.
 fn tables_of_tunings(outcomes: &[(&Launched, Vec<Failure>)]) -> HashSet<String> {
-    const FEWEST_TUNINGS: usize = 8;
+    const FEWEST_TUNINGS: usize = 3;
     let mut families: HashMap<String, (usize, usize)> = HashMap::default();
     for (kernel, failures) in outcomes {
         let (fitting, failing) = families.entry(kernel.family()).or_default();

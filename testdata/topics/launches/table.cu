@@ -6,7 +6,7 @@ template <int... KIB> void launch(int *out, int wanted) {
 }
 
 #ifdef FEW
-void run(int *out, int wanted) { launch<1, 64>(out, wanted); }
+void run(int *out, int wanted) { launch<1, 2, 64>(out, wanted); }
 #else
-void run(int *out, int wanted) { launch<1, 2, 3, 4, 5, 6, 7, 8, 64>(out, wanted); }
+void run(int *out, int wanted) { launch<1, 2, 4, 64>(out, wanted); }
 #endif
