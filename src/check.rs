@@ -33,7 +33,7 @@ pub fn examine<T: Send>(
     while_open: impl Fn(&Scanned, &mut Vec<Observation>) -> T + Sync,
 ) -> Examined<T> {
     let (platform, sieve) = (options.platform(), Sieve::new(&options.policy));
-    let (inventory, judged) = Inventory::take(input, settings, |scanned| {
+    let (mut inventory, judged) = Inventory::take(input, settings, |scanned| {
         let mut observations = rules::apply(scanned, &platform);
         let extra = while_open(scanned, &mut observations);
         sieve.apply(scanned.origin, &mut observations);
@@ -44,6 +44,12 @@ pub fn examine<T: Send>(
     let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
 
     let whole = rules::whole::apply(&inventory, &input.as_origin(), settings, &platform);
+    for (path, gap) in whole.gaps {
+        let file = inventory.files.iter_mut().find(|file| file.origin.path == path);
+        if let Some(file) = file.filter(|file| !file.gaps.contains(&gap)) {
+            file.gaps.push(gap);
+        }
+    }
     for (origin, mut observations) in by_file(whole.observations) {
         sieve.apply(&origin, &mut observations);
         findings.extend(rules::group(&origin, observations));
@@ -107,4 +113,35 @@ fn file_reports(inventory: &Inventory, notes: Vec<(String, String)>) -> Vec<File
         }
     }
     files
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::fs;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_library_that_is_spoilt_before_its_second_reading_is_unchecked() {
+        let folder = tempfile::tempdir().unwrap();
+        let built = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/topics/interposed/built");
+        let link = format!(
+            "cc -shared '{built}/cuda.o' -o liba.so && \
+             cc -shared '{built}/cuda_plus_1.o' -Wl,--no-as-needed,-rpath,'$ORIGIN' -L. -la -o libb.so"
+        );
+        assert!(Command::new("sh").args(["-c", &link]).current_dir(&folder).status().unwrap().success());
+        let (paths, options) = ([folder.path()], Options::default());
+        assert!(run(Input::Paths(&paths), &options).is_complete());
+
+        let spoil = |scanned: &Scanned, _: &mut Vec<Observation>| {
+            fs::remove_file(&scanned.origin.path).unwrap();
+            fs::write(&scanned.origin.path, b"\x7fELF").unwrap();
+        };
+        let report =
+            examine(Input::Paths(&paths), &options, &options.settings(Detail::Everything), spoil).report;
+        assert!(
+            report.files.iter().flat_map(|file| &file.unchecked).any(|cause| cause.contains("read again"))
+        );
+    }
 }

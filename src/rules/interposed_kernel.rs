@@ -10,9 +10,10 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 
 use super::observation::{self, Group, Observation, Wording};
+use super::whole::Observed;
 use super::{Rule, Severity, Symbol, Topic};
+use crate::gap::Gap;
 use crate::gpu::{Platform, Target};
-use crate::input::Origin;
 use crate::model::{Binary, Registration};
 use crate::scan::{LinkedFiles, Overlap, Scanned};
 use crate::settings::Settings;
@@ -83,26 +84,27 @@ pub fn check(scanned: &Scanned, platform: &Platform, found: &mut Vec<Observation
 }
 
 /// Each observation is about the file whose copy loses.
-pub fn across_files(
-    linked: &LinkedFiles,
-    settings: &Settings,
-    platform: &Platform,
-) -> Vec<(Origin, Observation)> {
-    let mut found = Vec::new();
+pub fn across_files(linked: &LinkedFiles, settings: &Settings, platform: &Platform) -> Observed {
+    let mut observed = Observed::default();
+    let gap = |file: usize, error: anyhow::Error| {
+        let error = error.context("it could not be read again, to compare the kernels that it shares");
+        (linked.path_of(file).to_string(), Gap::of(&error))
+    };
     for overlaps in linked.overlaps().chunk_by(|one, other| one.first == other.first) {
-        // Each of these files has been read once, and whatever kept it from that is in the report.
-        let _ = linked.read_again(overlaps[0].first, settings, |first| {
+        let outcome = linked.read_again(overlaps[0].first, settings, |first| {
             for overlap in overlaps {
-                let _ = linked.read_again(overlap.later, settings, |later| {
+                let outcome = linked.read_again(overlap.later, settings, |later| {
                     let observations = between_files([first, later], overlap, linked, platform);
-                    found.extend(observations.into_iter().map(|one| (later.origin.clone(), one)));
+                    observations.into_iter().for_each(|one| observed.add(later.origin, one));
                     Ok(())
                 });
+                observed.gaps.extend(outcome.err().map(|error| gap(overlap.later, error)));
             }
             Ok(())
         });
+        observed.gaps.extend(outcome.err().map(|error| gap(overlaps[0].first, error)));
     }
-    found
+    observed
 }
 
 fn between_files(

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::{Observation, interposed_kernel, missing_target, runtime_too_old, uneven_targets};
 use crate::coverage::{self, Assessment, Group};
+use crate::gap::Gap;
 use crate::gpu::Platform;
 use crate::input::Origin;
 use crate::inventory::Inventory;
@@ -14,6 +15,8 @@ pub struct Observed {
     pub observations: Vec<(Origin, Observation)>,
     /// What is worth saying but is no fault, by the path of its file.
     pub notes: Vec<(String, String)>,
+    /// What these rules needed and could not read, likewise.
+    pub gaps: Vec<(String, Gap)>,
 }
 
 impl Observed {
@@ -25,11 +28,10 @@ impl Observed {
 /// `input` is what a finding about the input as a whole points at.
 pub fn apply(inventory: &Inventory, input: &Origin, settings: &Settings, platform: &Platform) -> Observed {
     let groups = coverage::groups(inventory);
-    let (of_groups, interposed) = rayon::join(
+    let (of_groups, mut all) = rayon::join(
         || groups.par_iter().map(|group| judge(group, platform)).collect::<Vec<Observed>>(),
         || interposed_kernel::across_files(&inventory.linked, settings, platform),
     );
-    let mut all = Observed { observations: interposed, notes: Vec::new() };
     for observed in of_groups {
         all.observations.extend(observed.observations);
         all.notes.extend(observed.notes);

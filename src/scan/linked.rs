@@ -135,6 +135,10 @@ impl LinkedFiles {
         clashes
     }
 
+    pub fn path_of(&self, file: usize) -> &str {
+        &self.files[file].file.origin.path
+    }
+
     /// Reads a file of an [`Overlap`] again, without what only other rules use.
     pub fn read_again(
         &self,
