@@ -48,12 +48,24 @@ impl<'s> Budget<'s> {
     }
 
     pub fn spend(&self, bytes: u64) -> io::Result<()> {
-        self.check(self.spent.fetch_add(bytes, Relaxed) + bytes)
+        let before = self.spent.fetch_update(Relaxed, Relaxed, |spent| Some(spent.saturating_add(bytes)));
+        let (Ok(before) | Err(before)) = before;
+        self.check(before.saturating_add(bytes))
     }
 
     pub fn count_member(&self) -> io::Result<()> {
         self.settings.progress.files.fetch_add(1, Relaxed);
         self.spend(MEMBER_COST)
+    }
+
+    pub fn count_unpacked(&self, bytes: u64) -> io::Result<()> {
+        self.settings.progress.unpacked.fetch_add(bytes, Relaxed);
+        self.spend(bytes)
+    }
+
+    /// For bytes that stay in memory.
+    pub fn hold(&self, bytes: u64) -> io::Result<()> {
+        self.spend(bytes.saturating_mul(HELD_BYTE_COST))
     }
 
     /// For a name that stays in memory.
@@ -68,10 +80,7 @@ impl<'s> Budget<'s> {
 
     /// Spends what a decoder gives.
     pub fn meter<R: Read>(&self, reader: R) -> impl Read {
-        Watched::new(reader, |length| {
-            self.settings.progress.unpacked.fetch_add(length, Relaxed);
-            self.spend(length)
-        })
+        Watched::new(reader, |length| self.count_unpacked(length))
     }
 
     /// Raises the limit as the stream itself arrives.

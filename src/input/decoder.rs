@@ -3,15 +3,17 @@
 //! A file may hold several streams in a row, which read as one, and `tar` pads its output with zeros
 //! after the last.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
 use liblzma::bufread::XzDecoder;
-use liblzma::stream::{MtStreamBuilder, Stream};
+use liblzma::stream::{Filters, LzmaOptions, MtStreamBuilder, Stream};
 use zstd::stream::raw::{self, DParameter, Operation};
 
 /// The most that a decoder may set aside for its window.
 const LARGEST_WINDOW_LOG: u32 = 31;
 const LARGEST_WINDOW: u64 = 1 << LARGEST_WINDOW_LOG;
+const SMALLEST_WINDOW: u64 = 4 << 10;
+const SOURCE_BUFFER: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -25,9 +27,44 @@ pub enum Compression {
 }
 
 pub fn open<'r>(compression: Compression, reader: impl Read + 'r) -> io::Result<Box<dyn Read + 'r>> {
-    let source: Source = BufReader::with_capacity(64 << 10, Box::new(reader));
+    let source: Source = BufReader::with_capacity(SOURCE_BUFFER, Box::new(reader));
     let decoder = Some(Decoder::new(compression, source)?);
     Ok(Box::new(Streams { compression, decoder }))
+}
+
+/// For LZMA whose archive keeps what a .lzma file has in its header: a byte of settings, the size of
+/// the window, and the size of the whole.
+pub fn open_bare_lzma<'r>(
+    properties: [u8; 5],
+    size: u64,
+    reader: impl Read + 'r,
+) -> io::Result<Box<dyn Read + 'r>> {
+    let [settings, window @ ..] = properties;
+    let window = window_for(size, u32::from_le_bytes(window).into())?;
+    let header = [&[settings][..], &window.to_le_bytes(), &size.to_le_bytes()].concat();
+    open(Compression::Lzma, Cursor::new(header).chain(reader))
+}
+
+/// For LZMA2 without xz around it. Its one property counts the window's size in half doublings.
+pub fn open_bare_lzma2<'r>(
+    property: u8,
+    size: u64,
+    reader: impl Read + 'r,
+) -> io::Result<Box<dyn Read + 'r>> {
+    const LARGEST_PROPERTY: u8 = 40;
+    let property = u64::from(property.min(LARGEST_PROPERTY));
+    let window = window_for(size, ((2 + property % 2) * SMALLEST_WINDOW / 2) << (property / 2))?;
+    let stream = Stream::new_raw_decoder(Filters::new().lzma2(LzmaOptions::new_preset(0)?.dict_size(window)));
+    let stream = stream.map_err(|error| with_lack_of_memory_told(error.into()))?;
+    Ok(Box::new(XzDecoder::new_stream(BufReader::with_capacity(SOURCE_BUFFER, reader), stream)))
+}
+
+/// A stream needs no larger window than its own size, whatever it asks for.
+fn window_for(size: u64, asked: u64) -> io::Result<u32> {
+    match asked.min(size).max(SMALLEST_WINDOW) {
+        window @ ..=LARGEST_WINDOW => Ok(window as u32),
+        _ => Err(io::Error::new(ErrorKind::OutOfMemory, "it needs a window of more than 2 GiB")),
+    }
 }
 
 type Source<'r> = BufReader<Box<dyn Read + 'r>>;

@@ -23,8 +23,12 @@ pub enum Format {
     Rpm,
     Tar,
     Cpio,
+    SevenZip,
+    Squashfs,
+    /// An image of Apptainer or Singularity.
+    Sif,
     Compressed(Compression),
-    /// An archive that is recognised and cannot be opened, as in "it is a 7z archive".
+    /// An archive that is recognised and cannot be opened, as in "it is a RAR archive".
     Closed(&'static str),
 }
 
@@ -40,6 +44,9 @@ impl Format {
             _ if is_pe(head) || is_coff(head) => Self::Host,
             _ if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") => Self::Ar,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
+            [b'7', b'z', 0xbc, 0xaf, 0x27, 0x1c, ..] => Self::SevenZip,
+            _ if squashfs_version(head) == Some(4) => Self::Squashfs,
+            _ if head.get(32..42) == Some(b"SIF_MAGIC\0") => Self::Sif,
             [0xed, 0xab, 0xee, 0xdb, ..] => Self::Rpm,
             [b'0', b'7', b'0', b'7', b'0', b'1' | b'2', rest @ ..] if rest.get(..104).is_some_and(is_hex) => {
                 Self::Cpio
@@ -92,8 +99,7 @@ fn is_lzma(head: &[u8]) -> bool {
 
 /// Each magic is long enough that no text or table of numbers starts with it by chance.
 fn closed_kind(head: &[u8]) -> Option<&'static str> {
-    const MAGICS: [(usize, &[u8], &str); 12] = [
-        (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    const MAGICS: [(usize, &[u8], &str); 10] = [
         (0, b"Rar!\x1a\x07", "a RAR archive"),
         (0, b"MSCF\0\0\0\0", "a cabinet archive"),
         (0, b"MSWIM\0\0\0", "a Windows image"),
@@ -104,12 +110,9 @@ fn closed_kind(head: &[u8]) -> Option<&'static str> {
         (0, b"\xef\xbe\xad\xdeNullsoftInst", "an NSIS installer"),
         (4, b"\xef\xbe\xad\xdeNullsoftInst", "an NSIS installer"),
         (0, b"zlb\x1a", "an Inno Setup installer"),
-        (32, b"SIF_MAGIC\0", "an Apptainer image"),
     ];
     match head {
-        [b'h', b's', b'q', b's', ..] if matches!(bytes::u16_at(head, 28), Some(1..=4)) => {
-            Some("a squashfs image")
-        }
+        _ if matches!(squashfs_version(head), Some(1..=3)) => Some("a squashfs image of an old format"),
         // The third byte is the flag for block mode, and the longest code.
         [0x1f, 0x9d, 0x8c..=0x90, ..] => Some("a file packed by compress"),
         [b'0', b'7', b'0', b'7', b'0', b'7', rest @ ..]
@@ -122,6 +125,10 @@ fn closed_kind(head: &[u8]) -> Option<&'static str> {
             MAGICS.iter().find(|(offset, magic, _)| is_at(*offset, *magic)).map(|(.., kind)| *kind)
         }
     }
+}
+
+fn squashfs_version(head: &[u8]) -> Option<u16> {
+    bytes::u16_at(head, 28).filter(|_| head.starts_with(b"hsqs"))
 }
 
 fn is_hex(digits: &[u8]) -> bool {

@@ -3,6 +3,7 @@
 mod appended;
 mod ar;
 mod budget;
+mod checksum;
 mod contents;
 mod decoder;
 mod exclusion;
@@ -13,7 +14,10 @@ mod origin;
 mod package;
 mod pipe;
 mod rpm;
+mod seven_zip;
+mod sif;
 mod spool;
+mod squashfs;
 mod stream;
 mod tarball;
 mod walk;

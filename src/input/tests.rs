@@ -11,7 +11,9 @@ use crate::settings::Detail;
 #[allow(dead_code)]
 #[path = "../../tests/support/containers.rs"]
 mod containers;
-use containers::{Item, Members, compress, conda, deb, docker_save, rpm, tar, tar_of, zip};
+use containers::{
+    Item, Members, compress, conda, deb, docker_save, rpm, seven_zip, sif, squashfs, tar, tar_of, zip,
+};
 
 const BINARY: &[u8] = b"\x7fELF";
 
@@ -131,14 +133,21 @@ const INSTALLATION: Members = &[
 
 #[test]
 fn an_installed_package_owns_what_its_record_lists() {
-    let whole = tar(&[INSTALLATION, &[("env/lib/site/one/b,\"c.so", BINARY)]].concat());
+    let files = [INSTALLATION, &[("env/lib/site/one/b,\"c.so", BINARY)]].concat();
+    let whole = tar(&files);
     let old: Members = &[("env/lib/site/gone-1.dist-info/RECORD", b"one/stray.so,,\n")];
     let image = docker_save(&[&tar(old), &whole, &tar(&[("env/lib/site/.wh.gone-1.dist-info", b"")])]);
-    let archives = Tree::of(&[("a.tar", &whole), ("a.tgz", &compress("gz", &whole)), ("image", &image)]);
+    let archives: Members = &[
+        ("a.tar", &whole),
+        ("a.tgz", &compress("gz", &whole)),
+        ("image", &image),
+        ("a.7z", &seven_zip(&files)),
+        ("a.sif", &sif(&[(1, 2, &squashfs(&files))])),
+    ];
     let mut owners = vec!["a.so: one-gpu 1.0", "b,\"c.so: one-gpu 1.0", "d.so: two-gpu 2.0"];
     owners.extend(["e.so: libthree 3-1", "f.so: libthree 3-1", "tool: one-gpu 1.0"]);
-    for name in ["a.tar", "a.tgz", "image"] {
-        let (found, all) = archives.owners(&[name]);
+    for (name, _) in archives {
+        let (found, all) = Tree::of(archives).owners(&[name]);
         assert_eq!(found, owners, "{name}");
         assert_eq!(all, ["libthree", "one-gpu", "pure", "two-gpu"]);
     }
@@ -188,14 +197,25 @@ fn plain_files_are_told_with_where_they_are_installed() {
 }
 
 #[test]
+fn links_and_empty_files_in_7z_and_squashfs_are_plain_files() {
+    let built = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/topics/inputs/built");
+    for (name, more) in [("LZMA2.7z", 0), ("gzip.squashfs", 0), ("long-forms.squashfs", 600)] {
+        let tree = Tree::of(&[(name, &fs::read(built.join(name)).unwrap())]);
+        let plain = tree.walk_with(&[name], |_| {}).0.plain.into_inner().unwrap();
+        let (numbered, mut others): (Vec<_>, Vec<_>) =
+            plain.iter().map(|file| &*file.installed).partition(|path| path.contains("long-name"));
+        others.sort();
+        let in_lib = ["lib/a.py", "lib/b.so", "lib/dangling", "lib/z.txt", "lib/ünï.txt"];
+        assert_eq!(others, [&["README", "demo-1.0.dist-info/RECORD"][..], &in_lib].concat(), "{name}");
+        assert_eq!(numbered.len(), more);
+    }
+}
+
+#[test]
 fn exclusions_are_counted_and_gaps_have_their_kind() {
     let wheel = zip(&[("tests/a", BINARY), ("tests/b", BINARY), ("c", &compress("gz", &[1; 100_000]))]);
-    let tree = Tree::of(&[
-        ("tests/a", BINARY),
-        ("tests/b", BINARY),
-        ("a.whl", &wheel),
-        ("a.7z", b"7z\xbc\xaf\x27\x1c"),
-    ]);
+    let tree =
+        Tree::of(&[("tests/a", BINARY), ("tests/b", BINARY), ("a.whl", &wheel), ("a.rar", b"Rar!\x1a\x07")]);
     let (collector, walked) =
         tree.walk_with(&["."], |settings| settings.exclude = vec!["tests".parse().unwrap()]);
     assert_eq!((walked.excluded, collector.binaries.into_inner().unwrap().len()), (3, 0));

@@ -12,7 +12,8 @@ use super::exclusion::Exclusion;
 use super::folder::Job;
 use super::package::Ledger;
 use super::{
-    Contents, Format, Origin, Visitor, Walked, ar, format, image, pipe, rpm, stream, tarball, zipped,
+    Contents, Format, Origin, Visitor, Walked, ar, format, image, pipe, rpm, seven_zip, sif, squashfs,
+    stream, tarball, zipped,
 };
 use crate::gap::{Gap, GapKind};
 use crate::settings::Settings;
@@ -135,6 +136,9 @@ impl Walk<'_> {
             Some(Format::Ar) => ar::read(self, origin, contents, self.deeper(depth)?),
             Some(Format::Zip) => zipped::read(self, origin, contents, self.deeper(depth)?),
             Some(Format::Rpm) => rpm::read(self, origin, contents, self.deeper(depth)?),
+            Some(Format::SevenZip) => seven_zip::read(self, origin, contents, self.deeper(depth)?),
+            Some(Format::Squashfs) => squashfs::read(self, origin, contents, self.deeper(depth)?),
+            Some(Format::Sif) => sif::read(self, origin, contents, self.deeper(depth)?),
             Some(Format::Tar) => tarball::read_mapped(self, origin, contents, self.deeper(depth)?),
             Some(_) => stream::read(self, origin, &mut contents.reader(), depth),
         }

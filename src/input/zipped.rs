@@ -1,11 +1,12 @@
 //! Zips, wheels and conda packages. A zip has an index, so its members are read side by side.
 
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use zip::{CompressionMethod, ZipArchive};
 
+use super::checksum::Verified;
 use super::decoder::{self, Compression};
 use super::package::{Document, Identity};
 use super::walk::{self, Walk};
@@ -72,32 +73,15 @@ fn open<'r>(archive: &'r mut Archive, member: &Member) -> Result<Box<dyn Read + 
         _ => return Err(walk::closed("a member with a rare method of compression")),
     };
     let mut raw = archive.by_index_raw(member.index)?;
-    let mut header = Vec::new();
-    if compression == Compression::Lzma {
-        // Here the five bytes of properties follow a version and their length. In a .lzma file they
-        // come first, and the size follows.
+    let decoder = if compression == Compression::Lzma {
         let mut start = [0; 9];
         raw.read_exact(&mut start)?;
-        header = [&start[4..], &member.size.to_le_bytes()].concat();
-    }
-    let decoder = decoder::open(compression, Cursor::new(header).chain(raw))?;
-    Ok(Box::new(Verified { reader: flate2::CrcReader::new(decoder), checksum }))
-}
-
-/// Fails at its end if the bytes have another checksum.
-struct Verified<R> {
-    reader: flate2::CrcReader<R>,
-    checksum: u32,
-}
-
-impl<R: Read> Read for Verified<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.reader.read(buffer)?;
-        if length == 0 && !buffer.is_empty() && self.reader.crc().sum() != self.checksum {
-            return Err(io::Error::new(ErrorKind::InvalidData, "its checksum is wrong"));
-        }
-        Ok(length)
-    }
+        let [_major, _minor, _length, _, properties @ ..] = start;
+        decoder::open_bare_lzma(properties, member.size, raw)?
+    } else {
+        decoder::open(compression, raw)?
+    };
+    Ok(Box::new(Verified::new(decoder, Some(checksum))))
 }
 
 /// `None` for any other zip, such as one of an installation.

@@ -1,5 +1,7 @@
 //! Folders, archives and packages.
 
+use rayon::prelude::*;
+
 use crate::run::Sandbox;
 use crate::support::containers::{self, every_kind};
 use crate::support::{find, fixture, patched, topic};
@@ -192,11 +194,96 @@ fn each_common_zip_method_is_read_and_its_checksum_verified() {
     }
 }
 
+const SEVEN_ZIPS: [&str; 8] = ["LZMA2", "LZMA", "BZip2", "Deflate", "BCJ", "BCJ2", "ARM64", "Delta"];
+const SQUASHED: [&str; 7] = ["gzip", "lzo", "lz4", "xz", "zstd", "plain-tables", "long-forms"];
+
+/// The same installed package, as 7-Zip, mksquashfs and Apptainer pack it.
+fn packed_installations() -> Vec<(String, Vec<u8>)> {
+    let seven_zips = SEVEN_ZIPS.map(|name| format!("{name}.7z"));
+    let names = seven_zips.into_iter().chain(SQUASHED.map(|name| format!("{name}.squashfs")));
+    names
+        .map(|name| (name.clone(), built(&name)))
+        .chain([("a.sif".into(), inflated(&built("a.sif.gz")))])
+        .collect()
+}
+
+#[test]
+fn each_dialect_of_7z_squashfs_and_sif_is_read_with_its_packages() {
+    let expected = said(&check(&built("v7.tgz")));
+    assert_finds_the_fault_at(&built("a.7z"), "input!lib/a.so");
+    for (name, bytes) in packed_installations() {
+        assert_eq!(said(&check(&bytes)), expected, "{name}");
+        let report = Sandbox::with(&[("in", &bytes)]).run(&["--format", "json", "in"]).exits(1).json();
+        let [file] = &report["files"].as_array().unwrap()[..] else { panic!("{name}: {report}") };
+        assert_eq!(file["path"], "in!lib/a.so", "{name}");
+        assert_eq!(file["package"]["name"], "demo", "{name}");
+    }
+}
+
+#[test]
+fn a_7z_archive_s_checksums_are_verified() {
+    let archive = built("Delta.7z");
+    assert_says(&patched(&archive, archive.len() - 20, b"?"), 2, "its header's checksum is wrong");
+    // Without its filter, the block unpacks to as many bytes, but to others.
+    let mut header =
+        archive[32 + u64::from_le_bytes(archive[12..20].try_into().unwrap()) as usize..].to_vec();
+    let packed = &archive[32..archive.len() - header.len()];
+    assert_finds_the_fault_at(&containers::seven_zip_of(packed, &header), "input!lib/a.so");
+    let method = find(&header, &[0x21, 3, 1, 3]) + 1;
+    header[method] = 0;
+    assert_says(&containers::seven_zip_of(packed, &header), 2, "its checksum is wrong");
+}
+
+#[test]
+fn each_partition_of_a_sif_image_is_read_or_unchecked() {
+    let [faulty, sound] =
+        ["wave.so", "clean.so"].map(|name| containers::squashfs(&[("a.so", &fixture(name))]));
+    assert_finds_the_fault_at(&containers::sif(&[(1, 4, &sound), (1, 2, &faulty)]), "input!a.so");
+    assert_finds_the_fault_at(&containers::sif(&[(1, 2, &sound), (1, 4, &faulty)]), "input!object 2!a.so");
+    for (file_system, bytes, words) in [
+        (1, &b"?"[..], "cut short or corrupt"),
+        (2, b"?", "ext3"),
+        (4, b"?", "unknown kind"),
+        (5, b"LUKS", "encrypted"),
+        (6, &sound, "encrypted"),
+    ] {
+        assert_says(&containers::sif(&[(1, 2, &sound), (file_system, 4, bytes)]), 2, words);
+    }
+}
+
+#[test]
+fn changed_bytes_in_7z_squashfs_and_sif_never_cause_a_panic() {
+    packed_installations().par_iter().for_each(|(name, sound)| {
+        let mut random = fastrand::Rng::with_seed(13);
+        let mut sound = sound.clone();
+        if name.ends_with(".7z") {
+            // The header's own checksum would refuse all damage to it.
+            let (packed, header) =
+                sound[32..].split_at(u64::from_le_bytes(sound[12..20].try_into().unwrap()) as usize);
+            if header[0] == 1 {
+                sound = containers::seven_zip_of(packed, header);
+            }
+        }
+        // The tables are at the ends.
+        let ends: Vec<usize> = (0..100).chain(sound.len() - 600..sound.len()).collect();
+        let refused = (0..200).filter(|round| {
+            let at =
+                if round % 4 == 0 { random.usize(..sound.len()) } else { ends[random.usize(..ends.len())] };
+            let byte = [0, 1, 0x7f, 0xff, random.u8(..)][random.usize(..5)];
+            let report = check(&patched(&sound, at, &[byte]));
+            assert!(!said(&report).contains("panicked"), "{name}: {byte} at {at}");
+            !report.is_complete()
+        });
+        assert!(refused.count() > 0, "{name}");
+    });
+}
+
 #[test]
 fn an_archive_that_cannot_be_opened_is_unchecked_wherever_it_lies() {
     let kinds = [
-        ("a.7z", "7z"),
-        ("a.squashfs", "squashfs"),
+        ("PPMd.7z", "rare method"),
+        ("secret.7z", "it is an encrypted 7z archive"),
+        ("secret-names.7z", "it is an encrypted 7z archive"),
         ("PPMd.zip", "rare method"),
         ("secret.zip", "encrypted"),
     ];
@@ -210,17 +297,25 @@ fn an_archive_that_cannot_be_opened_is_unchecked_wherever_it_lies() {
 #[test]
 fn an_archive_is_found_behind_a_program_or_a_script() {
     let members: containers::Members = &[("a.so", &fixture("wave.so"))];
-    let (zip, tar) = (containers::zip(members), containers::tar(members));
+    let tar = containers::tar(members);
+    let archives = [
+        containers::zip(members),
+        containers::seven_zip(members),
+        built("a.squashfs"),
+        containers::compress("gz", &tar),
+        containers::compress("bz2", &tar),
+        tar,
+    ];
     let script = ["#!/bin/sh\n", &"# A line of the licence.\n".repeat(2000), "exit\n"].concat();
     let padded = [fixture("clean.so"), vec![0; 1000]].concat();
     let launcher = [&fixture("cuda_clean-clang-cuda-windows.dll")[..], b"#!python.exe\r\n"].concat();
     for front in [&fixture("clean.so"), &padded, &launcher, script.as_bytes()] {
-        for archive in [&zip, &tar, &containers::compress("gz", &tar), &containers::compress("bz2", &tar)] {
+        for archive in &archives {
             let whole = [front, archive].concat();
             assert_finds_the_fault_at(&whole, "input!a.so");
             assert_finds_the_fault_at(&containers::zip(&[("setup", &whole)]), "input!setup!a.so");
         }
-        assert_says(&[front, &built("a.squashfs")].concat(), 2, "squashfs");
+        assert_says(&[front, &b"Rar!\x1a\x07\0"[..]].concat(), 2, "RAR");
     }
     let encoded = b"#!/bin/sh\n# This script was generated using Makeself 2.5.0\nexit\nH4sIAAAA\n";
     assert_says(&containers::zip(&[("setup.run", encoded)]), 2, "makeself");

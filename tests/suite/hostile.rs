@@ -1,7 +1,10 @@
 //! Input made to exhaust the machine, run under limits of memory and time.
 
 use crate::run::{Output, Sandbox};
-use crate::support::containers::{Item, compress, docker_save, pax, tar, tar_of, zip};
+use crate::support::containers::{
+    Item, compress, docker_save, pax, seven_zip_block, seven_zip_number, seven_zip_of, squashfs, tar, tar_of,
+    zip,
+};
 use crate::support::synthetic::{self, Module, host};
 use crate::support::{fat, find, fixture, patched};
 
@@ -50,6 +53,43 @@ fn a_member_that_declares_a_terabyte_is_refused() {
     run(&[compress("zst", header.as_bytes()), zeros(1 << 36)].concat(), "")
         .exits(2)
         .says("a header is longer than 4 MiB");
+}
+
+#[test]
+fn a_squashfs_image_with_a_loop_or_a_vast_file_is_refused() {
+    let image = squashfs(&[("one/two/three/file", &fixture("clean.so"))]);
+    let (root, inode_table) =
+        (&image[32..34], u32::from_le_bytes(image[64..68].try_into().unwrap()) as usize);
+    // An entry starts with the offset of its inode, and the file's is the first in its table.
+    run(&patched(&image, find(&image, b"three") - 8, root), "")
+        .exits(2)
+        .says("one/two/three is listed twice");
+    let long_file = [&[9][..], &[0; 23], &u64::MAX.to_le_bytes()].concat();
+    run(&patched(&image, inode_table + 2, &long_file), "").exits(2).says("unpacks to more than the limit");
+    run(&patched(&image, 12, &(1_u32 << 31).to_le_bytes()), "").exits(2).says("corrupt");
+}
+
+#[test]
+fn a_7z_header_that_claims_too_much_is_refused() {
+    let vast = seven_zip_number(1 << 40);
+    for start in [&[1, 5][..], &[1, 4, 6, 0], &[1, 4, 7, 11]] {
+        run(&seven_zip_of(b"", &[start, &vast].concat()), "").exits(2).says("unpacks to more than the limit");
+    }
+    let with_one_file = |coder: &[u8], packed: &[u8], size| {
+        let block = seven_zip_block(0..packed.len(), coder, size);
+        seven_zip_of(packed, &[&[1, 4][..], &block, &[0, 5, 1, 0, 0]].concat())
+    };
+    run(&with_one_file(&[4, 4, 0xf7, 0x11, 1], &zeros(1 << 34), 1 << 34), "")
+        .exits(2)
+        .says("more than the limit");
+    // LZMA2 with a window of 4 GiB, and one stored byte.
+    let (coder, packed) = ([0x21, 0x21, 1, 40], [1, 0, 0, b'a', 0]);
+    run(&with_one_file(&coder, &packed, 1), "").exits(0);
+    run(&with_one_file(&coder, &packed, 2), "").exits(2).says("it ends within");
+    run(&with_one_file(&coder, &packed, 1 << 30), "").exits(2).says("memory");
+    // Two coders, one of which feeds itself.
+    let looped = [1, 4, 6, 0, 1, 9, 1, 0, 7, 11, 1, 0, 2, 1, 0, 1, 0, 0, 0, 12, 1, 1, 0, 0, 5, 1, 0, 0];
+    run(&seven_zip_of(b"a", &looped), "").exits(0);
 }
 
 #[test]

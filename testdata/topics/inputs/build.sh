@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# One faulty library in the dialects that GNU tar, 7-Zip and mksquashfs write.
+# One faulty library in the dialects that GNU tar, 7-Zip, mksquashfs (4.6 or later) and Apptainer write.
 # shellcheck source=testdata/topics/tools.sh
 . "$(dirname "$0")/../tools.sh"
 
@@ -26,6 +26,37 @@ done
 7z a -bso0 a.7z lib/a.so
 mksquashfs lib a.squashfs -quiet -no-progress -all-root
 
+# An installed package, with empty files, folders and links between the files that have bytes.
+mkdir -p env/lib/empty env/demo-1.0.dist-info
+cp --sparse=always lib/a.so env/lib/a.so
+echo lib/a.so,, >env/demo-1.0.dist-info/RECORD
+echo text | tee env/README env/lib/ünï.txt >env/lib/z.txt
+touch env/lib/a.py
+ln -s a.so env/lib/b.so
+ln -s "$(printf 'far/%.0s' {1..100})" env/lib/dangling
+
+seven() { (cd env && 7z a -bso0 -snl "${@:2}" "../$1.7z" .); }
+seven LZMA2
+seven LZMA -m0=LZMA -ms=off -mhc=off
+for method in BZip2 Deflate PPMd; do seven "$method" -m0="$method"; done
+for filter in BCJ BCJ2 ARM64 Delta:4; do seven "${filter%:*}" -mf="$filter" -mhc=off; done
+seven secret -psecret
+seven secret-names -psecret -mhe
+
+squash() { mksquashfs env "$1.squashfs" -quiet -no-progress -all-root -nopad "${@:2}"; }
+for method in gzip lzo lz4 xz zstd; do squash "$method" -comp "$method" -b 8K; done
+squash plain-tables -noI -no-fragments -b 4K
+# So many names fill several pages of each table, and an attribute gives each inode its long form.
+for number in {1..600}; do echo "$number" >"env/lib/a-file-with-a-long-name-$number"; done
+mkfifo env/pipe
+squash long-forms -comp xz -Xbcj x86 -always-use-fragments -b 8K -xattrs-add security.selinux=label
+
+# The numbers say: a recipe; then a squashfs partition, the primary one, for x86-64.
+apptainer sif new a.sif
+apptainer sif add --datatype 1 a.sif env/README
+apptainer sif add --datatype 4 --partfs 1 --parttype 2 --partarch 2 a.sif zstd.squashfs
+gzip -n a.sif
+
 # 7-Zip does not write method 93, so a stored member is relabelled.
 zstd -q lib/a.so -o a.zst
 python3 - <<'PYTHON'
@@ -43,4 +74,4 @@ for method in (8, data.rindex(b"PK\1\2") + 10):
     struct.pack_into("<I", data, method + 14, len(plain))
 Path("zstd.zip").write_bytes(data)
 PYTHON
-rm -r lib a.o a.zst dense.so
+rm -r env lib a.o a.zst dense.so
