@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use regex::bytes::Captures;
 
+use super::names;
 use super::symptom::Symptom;
 use crate::gpu::{Driver, Gpu};
-use crate::name::{Abi, Pattern};
+use crate::name::Pattern;
 use crate::text;
 
 /// A log that repeats thousands of names has its answer in the first ones.
@@ -106,7 +107,7 @@ impl Clues {
 
     pub(super) fn take_excerpt(&mut self, excerpt: String) {
         if self.is_unknown() {
-            bare_names(&excerpt).into_iter().for_each(|name| self.add_name(name));
+            names::bare(&excerpt).into_iter().for_each(|name| self.add_name(name));
         }
         self.excerpt = excerpt;
     }
@@ -123,25 +124,9 @@ impl Clues {
 }
 
 fn new_name<'p>(mut known: impl ExactSizeIterator<Item = &'p Pattern>, text: &str) -> Option<Pattern> {
-    let name = leading_name(text.trim_matches(['"', '\'', ' ']).trim_start_matches('`'));
+    let name = names::leading(text.trim_matches(['"', '\'', ' ']).trim_start_matches('`'));
     let is_new = known.len() < MOST_OF_A_KIND && known.all(|pattern| pattern.text != name);
     (is_new && !name.is_empty()).then(|| Pattern::new(name))
-}
-
-/// Mangled names anywhere in the text, or its one line if that is a name and nothing else.
-fn bare_names(text: &str) -> Vec<&str> {
-    let words = text.split([' ', '\n', '\'', '"', ',', '(', ')', '=', ':']);
-    let mangled: Vec<&str> = words.filter(|word| word.len() > 4 && Abi::of(word) != Abi::Plain).collect();
-    let line = text.trim();
-    let is_a_name = !line.contains('\n') && !head(line).contains(' ') && !is_an_error_code(line);
-    if mangled.is_empty() && is_a_name { vec![line] } else { mangled }
-}
-
-/// `cudaErrorUnknown`, `CUDA_ERROR_INVALID_CONTEXT`, `CUBLAS_STATUS_EXECUTION_FAILED`.
-fn is_an_error_code(word: &str) -> bool {
-    ["cudaError", "hipError", "CUDA_ERROR_", "HIP_ERROR_"].iter().any(|start| word.starts_with(start))
-        || word.contains("_STATUS_")
-        || word.starts_with("rocblas_status_")
 }
 
 /// A target, a compute capability, or a product's name that other words may follow.
@@ -168,33 +153,6 @@ fn driver(text: &str) -> Option<Driver> {
 /// 1024 for `32, 32, 1`.
 fn threads(sides: &str) -> Option<u32> {
     sides.split(',').try_fold(1u32, |all, side| all.checked_mul(side.trim().parse().ok()?))
-}
-
-/// A demangled name up to its first bracket, which has no spaces.
-fn head(text: &str) -> String {
-    let text =
-        text.trim_start_matches("void ").trim_start_matches("__cdecl ").replace(crate::name::ANONYMOUS, "_");
-    text.split(['<', '(']).next().unwrap_or_default().into()
-}
-
-/// The name at the start of `text`, without what the log goes on to say.
-fn leading_name(text: &str) -> &str {
-    let word = text.split([' ', '"', ',', ';', '\\']).next().unwrap_or(text).trim_end_matches(['`', '\'']);
-    if Abi::of(word) != Abi::Plain || head(text).contains(' ') || !text.contains(['<', '(', ' ']) {
-        return word.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(word);
-    }
-    let mut depth = 0usize;
-    for (at, character) in text.char_indices() {
-        match character {
-            '<' | '(' => depth += 1,
-            '>' | ')' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if character == ')' && depth == 0 && !text[at + 1..].starts_with("::") {
-            return &text[..=at];
-        }
-    }
-    text
 }
 
 #[cfg(test)]

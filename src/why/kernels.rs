@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
+use super::lead::shown_name;
 use super::symptom::Symptom;
 use super::{Certainty, Clues, Lead, Sighting, echo};
 use crate::gpu::{Platform, Target, Vendor};
@@ -23,6 +24,14 @@ struct Loaded<'m> {
     object: &'m CodeObject,
     kernel: &'m Kernel,
     name: &'m [u8],
+}
+
+/// How a lead's kernels were chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Choice {
+    /// The text holds their names or their words.
+    Named,
+    AllThatFit,
 }
 
 pub fn leads(scanned: &Scanned, clues: &Clues, sightings: &[Sighting], platform: &Platform) -> Vec<Lead> {
@@ -65,7 +74,7 @@ impl<'s> Search<'s, '_> {
     }
 
     /// The kernels that fit; only the named ones among them, if there are any.
-    fn kernels(&self, fits: impl Fn(&CodeObject, &Kernel) -> bool) -> (Vec<Loaded<'s>>, bool) {
+    fn kernels(&self, fits: impl Fn(&CodeObject, &Kernel) -> bool) -> (Vec<Loaded<'s>>, Choice) {
         let mut found = Vec::new();
         for (index, module) in self.scanned.binary.modules.iter().enumerate() {
             for object in self.objects(module) {
@@ -78,21 +87,28 @@ impl<'s> Search<'s, '_> {
                 }));
             }
         }
-        let is_named = found.iter().any(|one| self.named.contains(one.name));
-        found.retain(|one| !is_named || self.named.contains(one.name));
-        (found, is_named)
+        let is_named = |one: &Loaded| self.named.contains(one.name);
+        if !found.iter().any(is_named) {
+            return (found, Choice::AllThatFit);
+        }
+        found.retain(is_named);
+        (found, Choice::Named)
     }
 
-    fn lead(&self, certain: bool, rule: Option<Rule>, message: String) -> Lead {
-        let certainty = if certain { Certainty::Certain } else { Certainty::Possible };
-        Lead::new(certainty, rule, &self.scanned.origin.path, message).named(certain)
+    /// Many kernels can fail in these ways, so only one that the text names is certain.
+    fn lead(&self, choice: Choice, rule: Option<Rule>, message: String) -> Lead {
+        let path = &self.scanned.origin.path;
+        match choice {
+            Choice::Named => Lead::new(Certainty::Certain, rule, path, message).named(true),
+            Choice::AllThatFit => Lead::new(Certainty::Possible, rule, path, message),
+        }
     }
 
     /// A kernel that only prints or stops, and whose name or own words are in the log.
     fn hollow(&self) -> Option<Lead> {
-        let (mut kernels, is_named) =
+        let (mut kernels, choice) =
             self.kernels(|_, kernel| kernel.body.is_hollow() && kernel.body != Body::Returns);
-        if !is_named {
+        if choice != Choice::Named {
             self.keep_echoed(&mut kernels);
         }
         let targets = targets_of(&kernels);
@@ -102,7 +118,7 @@ impl<'s> Search<'s, '_> {
             text::briefly_listed(&targets),
             counted_names(&kernels)
         );
-        let lead = self.lead(true, Some(Rule::HollowKernel), message);
+        let lead = self.lead(Choice::Named, Some(Rule::HollowKernel), message);
         Some(
             with_details(lead, &kernels, |_| String::new())
                 .advise(Topic::Fix, fix)
@@ -126,13 +142,15 @@ impl<'s> Search<'s, '_> {
     }
 
     fn hostcalls(&self) -> Option<Lead> {
-        let (kernels, is_named) = self.kernels(|_, kernel| kernel.uses_hostcall);
-        kernels.first()?;
+        let (kernels, choice) = self.kernels(|_, kernel| kernel.uses_hostcall);
+        if kernels.is_empty() {
+            return None;
+        }
         let message = format!(
             "device-side printf or assert in {} needs PCIe atomics, or HIP refuses the launch",
             counted_names(&kernels)
         );
-        let lead = with_details(self.lead(is_named, None, message), &kernels, |_| String::new());
+        let lead = with_details(self.lead(choice, None, message), &kernels, |_| String::new());
         Some(
             lead.advise(Topic::Fix, "build with -DNDEBUG and without device printf, or with -mprintf-kind=buffered")
                 .advise(Topic::IfInstalled, "use a PCIe slot, or a virtual machine, that has atomics; or install a build without assertions"),
@@ -148,16 +166,18 @@ impl<'s> Search<'s, '_> {
             limit.threads < asked
                 && (limit.bound == Bound::Registers || object.target.vendor() == Vendor::Amd)
         };
-        let (mut kernels, is_named) = self.kernels(is_too_small);
+        let (mut kernels, choice) = self.kernels(is_too_small);
+        if kernels.is_empty() {
+            return None;
+        }
         kernels.sort_by_key(|one| std::cmp::Reverse(one.kernel.registers));
-        kernels.first()?;
         let message = format!("{} cannot take a block of {asked} threads", counted_names(&kernels));
         let limit = |one: &Loaded| {
             let target = &one.object.target;
             format!(": on {target}, {}", rules::largest_block(one.kernel, target).describe())
         };
         Some(
-            with_details(self.lead(is_named, Some(Rule::LaunchLimit), message), &kernels, limit)
+            with_details(self.lead(choice, Some(Rule::LaunchLimit), message), &kernels, limit)
                 .advise(Topic::Fix, "launch smaller blocks, or give the kernel __launch_bounds__ for the size that it is launched with"),
         )
     }
@@ -167,14 +187,15 @@ impl<'s> Search<'s, '_> {
         let embedded =
             self.scanned.binary.modules.iter().filter(|module| module.loading == Loading::OnRequest);
         let targets = Target::by_age(embedded.flat_map(|module| module.device.targets()).collect());
-        targets.first()?;
+        if targets.is_empty() {
+            return None;
+        }
         let name =
             self.clues.names.iter().find(|name| bytes::contains(self.scanned.file, name.text.as_bytes()))?;
         let message =
-            format!("the program asks for {}, which its embedded code lacks", name::readable(&name.text));
+            format!("the program asks for {}, which its embedded code lacks", shown_name(&name.text));
         Some(
-            self.lead(true, Some(Rule::MissingKernel), message)
-                .named(false)
+            Lead::new(Certainty::Certain, Some(Rule::MissingKernel), &self.scanned.origin.path, message)
                 .advise(Topic::BuiltFor, text::all_listed(&targets))
                 .advise(Topic::LikelyCause, "the kernel stands under an #if that these targets do not pass")
                 .advise(Topic::Fix, "build for a later GPU, or do not ask for this kernel on older ones"),
@@ -211,7 +232,7 @@ fn with_details(mut lead: Lead, kernels: &[Loaded], more: impl Fn(&Loaded) -> St
     let distinct: Vec<&Loaded> = kernels.iter().filter(|one| seen.insert(one.name)).collect();
     lead.kernels = distinct.iter().map(|one| text::lossy(one.name).into()).collect();
     for one in distinct.iter().take(KERNELS_SHOWN) {
-        let name = name::shorten(&name::readable(&text::lossy(one.name)), 80);
+        let name = shown_name(&text::lossy(one.name));
         lead = lead.advise(Topic::Detail, format!("{name}{}", more(one)));
     }
     match distinct.len().saturating_sub(KERNELS_SHOWN) {

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::name;
+use crate::report::style::NAME_WIDTH;
 use crate::rules::{Advice, Finding, PackageName, Rule, Topic};
 
 /// How surely a [`Lead`] is the cause.
@@ -81,4 +83,9 @@ impl Lead {
     pub(super) fn named(self, is_named: bool) -> Self {
         Self { is_named, ..self }
     }
+}
+
+/// A kernel or a symbol, as a lead's text has it.
+pub(super) fn shown_name(mangled: &str) -> String {
+    name::shorten(&name::readable(mangled).replace(name::STUB_PREFIX, ""), NAME_WIDTH)
 }

@@ -5,6 +5,7 @@
 //! `side_files` and `link` add the causes that are no fault of the files alone. `rank` puts the leads
 //! in order, and the first is the answer.
 
+mod answer;
 mod clues;
 mod echo;
 mod kernels;
@@ -12,6 +13,7 @@ mod lead;
 mod link;
 pub mod log;
 mod messages;
+mod names;
 mod platform;
 mod rank;
 mod relevance;
@@ -20,11 +22,10 @@ mod sightings;
 mod symptom;
 
 use foldhash::HashMap;
-use serde::Serialize;
 
 use crate::check::{self, Examined};
-use crate::gpu::{Driver, Platform, Release, Target, Vendor, Version};
-use crate::inventory::{File, Inventory, Unchecked};
+use crate::gpu::{Platform, Release, Vendor, Version};
+use crate::inventory::{File, Inventory};
 use crate::options::Options;
 use crate::policy::Policy;
 use crate::report::FileReport;
@@ -32,6 +33,7 @@ use crate::report::json::SCHEMA_VERSION;
 use crate::rules::{self, PackageName, Rule, Severity};
 use crate::scan::Input;
 use crate::settings::Detail;
+pub use answer::{Answer, Source};
 pub use clues::Clues;
 pub use lead::{Certainty, Lead};
 use relevance::Relevance;
@@ -40,63 +42,6 @@ use symptom::Symptom;
 
 /// The last release that aborts when a variable is registered twice.
 const REFUSES_A_SECOND_REGISTRATION: Release = Release(Version::new(6, 2));
-
-/// What [`why`](crate::why()) found. It serializes as `docs/why.schema.json` describes.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Answer {
-    schema: u32,
-    /// The families of messages that the text holds, such as `no-code`.
-    pub symptoms: Vec<&'static str>,
-    /// The GPUs that it was judged for.
-    pub gpus: Vec<Target>,
-    /// Where they come from.
-    pub gpus_from: Option<Source>,
-    /// The driver that it was judged for.
-    pub cuda: Option<Driver>,
-    /// Where that comes from.
-    pub cuda_from: Option<Source>,
-    /// What can explain it, the likeliest first.
-    pub causes: Vec<Lead>,
-    /// The names in the text, and where they are.
-    pub names: Vec<SoughtName>,
-    /// The rules that could have explained it, were applied, and found nothing that does.
-    pub ruled_out: Vec<Rule>,
-    /// For a text that is not known: the rules that have warnings, which are not among the causes.
-    pub not_ruled_out: Vec<Rule>,
-    /// What else gives such a message, where the files are not at fault.
-    pub other_causes: Option<&'static str>,
-    /// A GPU without code would explain it, and no GPU is known.
-    pub needs_gpu: bool,
-    /// The files with GPU code that were searched.
-    pub files: Vec<FileReport>,
-    /// What could not be read.
-    pub unchecked: Vec<Unchecked>,
-}
-
-/// Who named a GPU or a driver.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Source {
-    /// The caller.
-    Options,
-    /// The error's text or log.
-    Text,
-    /// The machine that fatlint runs on.
-    Machine,
-}
-
-impl Answer {
-    /// 1 if there is a cause. That stands even if some file could not be read, but "none" then gives 2.
-    pub fn exit_code(&self) -> u8 {
-        match (self.causes.is_empty(), self.unchecked.is_empty()) {
-            (false, _) => 1,
-            (true, true) => 0,
-            (true, false) => 2,
-        }
-    }
-}
 
 pub fn run(clues: &Clues, input: Input, asked: &Options) -> Answer {
     let options = Options {

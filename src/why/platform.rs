@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use super::lead::shown_name;
 use super::symptom::Symptom;
-use super::{Certainty, Clues, Lead, SoughtName};
+use super::{Certainty, Clues, Lead, Sighting, SoughtName};
 use crate::coverage::{self, Assessment, Excuse, Fit, Group, Need, Part, Requirement};
 use crate::gpu::{self, Driver, Platform, Target, Vendor, Version};
 use crate::inventory::Inventory;
 use crate::model::Form;
 use crate::rules::{self, Rule, Topic};
-use crate::{name, text};
+use crate::text;
 
 pub fn leads(inventory: &Inventory, clues: &Clues, names: &[SoughtName], platform: &Platform) -> Vec<Lead> {
     let mut leads = Vec::new();
@@ -53,6 +54,13 @@ fn newest_first(mut leads: Vec<(Version, Lead)>) -> impl Iterator<Item = Lead> {
 
 /// The files that reach the GPU only through PTX. With no GPU known, any that has PTX may.
 fn compiled_at_load(group: &Group, platform: &Platform) -> Vec<(Version, Lead)> {
+    if platform.gpus.is_empty() {
+        let subject = "a GPU that it has no cubin for gets";
+        let lead = |part: &Part| {
+            Some(ptx_lead(part, newest_ptx(all_requirements(part))?, Certainty::Possible, subject, platform))
+        };
+        return group.parts.iter().filter_map(lead).collect();
+    }
     let mut leads = Vec::new();
     for assessment in platform.gpus.iter().filter_map(|gpu| Assessment::of(group, gpu, platform)) {
         for one in assessment.parts.iter().filter(|one| one.excuse != Some(Excuse::OnPurpose)) {
@@ -65,11 +73,6 @@ fn compiled_at_load(group: &Group, platform: &Platform) -> Vec<(Version, Lead)> 
             let subject = format!("{subject} {} only through", assessment.gpu);
             leads.extend(newest_ptx(needs).map(|ptx| ptx_lead(one.part, ptx, certainty, &subject, platform)));
         }
-    }
-    for part in group.parts.iter().filter(|_| platform.gpus.is_empty()) {
-        let subject = "a GPU that it has no cubin for gets";
-        let ptx = newest_ptx(all_requirements(part));
-        leads.extend(ptx.map(|ptx| ptx_lead(part, ptx, Certainty::Possible, subject, platform)));
     }
     leads
 }
@@ -173,7 +176,7 @@ fn only_for_other_gpus(names: &[SoughtName], platform: &Platform) -> Vec<Lead> {
         let having = Target::by_age(sought.sightings.iter().flat_map(|one| one.present_on.clone()).collect());
         let vendors: BTreeSet<Vendor> = having.iter().map(Target::vendor).collect();
         for gpu in platform.gpus.iter().filter(|gpu| vendors.contains(&gpu.vendor())) {
-            let loads_it = |one: &super::Sighting| {
+            let loads_it = |one: &Sighting| {
                 let all = [&one.present_on[..], &one.missing_on].concat();
                 platform
                     .modes(gpu)
@@ -182,10 +185,7 @@ fn only_for_other_gpus(names: &[SoughtName], platform: &Platform) -> Vec<Lead> {
             };
             if !sought.sightings.iter().any(loads_it) {
                 let first = &sought.sightings[0];
-                let message = format!(
-                    "{} is in no image that {gpu} loads",
-                    name::shorten(&name::readable(&first.name), 80)
-                );
+                let message = format!("{} is in no image that {gpu} loads", shown_name(&first.name));
                 let lead = Lead::new(Certainty::Certain, Some(Rule::MissingKernel), &first.path, message)
                     .named(true);
                 leads.push(

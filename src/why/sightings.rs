@@ -47,8 +47,11 @@ pub struct Sighting {
 
 /// For each pattern, the names in this file that fit it.
 pub fn find(scanned: &Scanned, patterns: &[Pattern]) -> Vec<Sighting> {
+    if patterns.is_empty() {
+        return Vec::new();
+    }
     let mut found = Vec::new();
-    for (index, module) in scanned.binary.modules.iter().enumerate().filter(|_| !patterns.is_empty()) {
+    for (index, module) in scanned.binary.modules.iter().enumerate() {
         for row in names::rows(module) {
             let name = text::lossy(row.name);
             for (pattern, likeness) in

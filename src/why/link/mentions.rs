@@ -53,9 +53,10 @@ impl<'c> Collector<'c> {
 
 impl Visitor for Collector<'_> {
     fn file(&self, origin: &Origin, format: Format, contents: &Contents, _: Option<&[u8]>) {
-        let Some(file) = object::File::parse(&contents[..]).ok().filter(|_| format == Format::Host) else {
+        if format != Format::Host {
             return;
-        };
+        }
+        let Ok(file) = object::File::parse(&contents[..]) else { return };
         let is_linked = file.kind() != ObjectKind::Relocatable;
         let (mut mentions, mut is_from_nvcc) = (Vec::new(), false);
         for symbol in file.dynamic_symbols().chain(file.symbols()) {

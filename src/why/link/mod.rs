@@ -5,6 +5,7 @@ mod mentions;
 use std::path::Path;
 
 use super::clues::Undefined;
+use super::lead::shown_name;
 use super::symptom::Symptom;
 use super::{Certainty, Clues, Lead};
 use crate::gap::{Gap, GapKind};
@@ -14,8 +15,6 @@ use crate::scan::Input;
 use crate::settings::Settings;
 use crate::{input, name, text};
 use mentions::{Collector, HostFile, Mention, Relation};
-
-const NAME_WIDTH: usize = 100;
 
 /// The symbols that only a device link defines, by their starts, and how to run that link.
 const FROM_THE_DEVICE_LINK: [([&str; 2], &str); 2] = [
@@ -112,7 +111,7 @@ impl Symbol<'_> {
     }
 
     fn shown(&self) -> String {
-        shown(self.first(Relation::Uses).map_or(self.text, |(_, mention)| &mention.name))
+        shown_name(self.first(Relation::Uses).map_or(self.text, |(_, mention)| &mention.name))
     }
 
     /// The library's name, if the symbol is one of a runtime's functions.
@@ -218,7 +217,7 @@ impl Symbol<'_> {
         let (near, mention) = self.first(Relation::DefinesAnother).filter(|_| self.is_all_searched)?;
         let message = format!("nothing defines {}", self.shown());
         let lead = Lead::new(Certainty::Certain, None, self.user().unwrap_or(&near.path), message)
-            .advise(Topic::Detail, format!("{} has {}", near.path, shown(&mention.name)));
+            .advise(Topic::Detail, format!("{} has {}", near.path, shown_name(&mention.name)));
         Some(if self.is_at_load {
             lead.advise(
                 Topic::LikelyCause,
@@ -246,8 +245,4 @@ impl Symbol<'_> {
             lead.advise(Topic::Fix, "add the source or the library that defines it to the link")
         })
     }
-}
-
-fn shown(symbol: &str) -> String {
-    name::shorten(&name::readable(symbol).replace(name::STUB_PREFIX, ""), NAME_WIDTH)
 }
