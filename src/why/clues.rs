@@ -6,7 +6,7 @@ use regex::bytes::Captures;
 
 use super::names;
 use super::symptom::Symptom;
-use crate::gpu::{Driver, Gpu};
+use crate::gpu::{Driver, Gpu, Processor, Target};
 use crate::name::Pattern;
 use crate::text;
 
@@ -19,8 +19,10 @@ pub struct Clues {
     /// Kernels and device variables.
     pub names: Vec<Pattern>,
     pub undefined: Vec<Undefined>,
+    /// The shared libraries that the dynamic linker did not find.
+    pub needed: Vec<String>,
     /// The files that a library could not open.
-    pub paths: Vec<String>,
+    pub side_files: Vec<SideFile>,
     /// The size of the block that was refused.
     pub threads: Option<u32>,
     /// The text around the first error and at the end, where tracebacks and a kernel's last words are.
@@ -34,6 +36,16 @@ pub struct Undefined {
     pub symbol: Pattern,
     /// Its symbol version, which NVIDIA's libraries name after themselves.
     pub library: Option<String>,
+    /// The object that wants it. A device link names that, and the host's symbols do not show it.
+    pub user: Option<String>,
+}
+
+/// A file that rocBLAS or one of its relatives could not open.
+#[derive(PartialEq)]
+pub struct SideFile {
+    pub path: String,
+    /// The name that the library signs its messages with.
+    pub printer: Option<String>,
 }
 
 /// What the most trusted message said, of those that said anything.
@@ -57,8 +69,8 @@ impl<T: PartialEq> Best<T> {
         let Some(value) = value() else { return };
         if rank < self.rank {
             *self = Self { rank, values: vec![value] };
-        } else if !self.values.contains(&value) && self.values.len() < MOST_OF_A_KIND {
-            self.values.push(value);
+        } else {
+            add_once(&mut self.values, value);
         }
     }
 }
@@ -78,6 +90,10 @@ impl Clues {
         self.symptoms.contains(&symptom)
     }
 
+    pub(super) fn has_a_failure(&self) -> bool {
+        self.symptoms.iter().any(|symptom| !symptom.is_often_harmless())
+    }
+
     pub fn gpus(&self) -> &[Gpu] {
         &self.gpus.values
     }
@@ -88,24 +104,33 @@ impl Clues {
 
     pub(super) fn take_groups(&mut self, found: &Captures, rank: usize) {
         let group = |name: &str| found.name(name).map(|group| text::lossy(group.as_bytes()));
+        let owned = |name: &str| group(name).map(String::from);
         self.gpus.offer(rank, || gpu(&group("gpu")?));
+        self.gpus.offer(rank, || overridden_gpu(&group("override")?));
         self.drivers.offer(rank, || driver(&group("driver")?));
         self.threads = self.threads.or_else(|| threads(&group("threads")?));
         if let Some(name) = group("name") {
             self.add_name(&name);
         }
         if let Some(symbol) = group("symbol") {
-            self.add_undefined(&symbol, group("library").map(String::from));
+            self.add_undefined(&symbol, owned("library"), owned("user"));
         }
-        if let Some(path) = group("path").map(|path| path.replace('\\', "/"))
-            && !self.paths.contains(&path)
-            && self.paths.len() < MOST_OF_A_KIND
-        {
-            self.paths.push(path);
+        if let Some(needed) = group("needed") {
+            add_once(&mut self.needed, text::path::file_name(&needed).into());
+        }
+        if let Some(path) = group("path") {
+            add_once(
+                &mut self.side_files,
+                SideFile { path: path.replace('\\', "/"), printer: owned("printer") },
+            );
         }
     }
 
-    pub(super) fn take_excerpt(&mut self, excerpt: String) {
+    pub(super) fn finish(&mut self, excerpt: String) {
+        if self.has_a_failure() {
+            self.symptoms.retain(|symptom| !symptom.is_often_harmless());
+            self.needed.clear();
+        }
         if self.is_unknown() {
             names::bare(&excerpt).into_iter().for_each(|name| self.add_name(name));
         }
@@ -117,9 +142,15 @@ impl Clues {
         self.names.extend(new_name(known, text));
     }
 
-    fn add_undefined(&mut self, text: &str, library: Option<String>) {
+    fn add_undefined(&mut self, text: &str, library: Option<String>, user: Option<String>) {
         let symbol = new_name(self.undefined.iter().map(|known| &known.symbol), text);
-        self.undefined.extend(symbol.map(|symbol| Undefined { symbol, library }));
+        self.undefined.extend(symbol.map(|symbol| Undefined { symbol, library, user }));
+    }
+}
+
+fn add_once<T: PartialEq>(values: &mut Vec<T>, value: T) {
+    if values.len() < MOST_OF_A_KIND && !values.contains(&value) {
+        values.push(value);
     }
 }
 
@@ -140,6 +171,13 @@ fn gpu(text: &str) -> Option<Gpu> {
     let text = text.replace(", minor=", ".");
     let ends = [text.len()].into_iter().chain(text.rmatch_indices(' ').map(|(at, _)| at));
     ends.map(|end| &text[..end]).find_map(|start| start.parse().ok())
+}
+
+/// `gfx1030` for `10.3.0`.
+fn overridden_gpu(version: &str) -> Option<Gpu> {
+    let numbers: Vec<u32> = version.split('.').map(str::parse).collect::<Result<_, _>>().ok()?;
+    let has_it = |name: &&str| Target::new(name).amd_version().is_some_and(|own| own[..] == numbers);
+    Processor::all().iter().map(|processor| processor.name).find(has_it).map(Gpu::reported)
 }
 
 fn driver(text: &str) -> Option<Driver> {
@@ -181,6 +219,17 @@ mod tests {
             ("Highest compute capability among GPUs detected: 7.5", "sm_75"),
             ("Device: cuda:0 NVIDIA GeForce RTX 5090 : cudaMallocAsync", "sm_120"),
             ("Copyright (c) 2005-2024 NVIDIA Corporation\nnvidia-cublas-cu12 12.1", ""),
+            ("on my RTX5080, and a Radeon RX 6700 XT", "sm_120 gfx1031"),
+            ("id=0 library=CUDA compute=8.6 name=CUDA0 libdirs=ollama driver=13.0 pci_id=0", "sm_86 13.0"),
+            ("device: 0, GPU Compute Capability: 6.1, Driver API Version: 12.2, Runtime", "sm_61 12.2"),
+            (
+                "WARNING: running kernels compiled for compute capability 7.0 on device with compute capability 8.6",
+                "sm_86",
+            ),
+            ("env=\"map[HSA_OVERRIDE_GFX_VERSION:10.3.0]\"\nlibrary=rocm compute=gfx1031", "gfx1030"),
+            ("env=\"map[HSA_OVERRIDE_GFX_VERSION: A:1.2.3]\"\nlibrary=rocm compute=gfx1031", "gfx1031"),
+            ("HSA_OVERRIDE_GFX_VERSION=9.0.10 ./app", "gfx90a"),
+            ("Device 0: Radeon, gfx1031\ntry HSA_OVERRIDE_GFX_VERSION=10.3.0", "gfx1031"),
             // The target that was asked for counts for more than the machine's other GPUs.
             ("  Name: gfx1036\nMissing CO for these ISAs - \n:1: amdgcn-amd-amdhsa--gfx1100", "gfx1100"),
         ] {
@@ -192,12 +241,91 @@ mod tests {
     }
 
     #[test]
+    fn programs_that_test_the_gpu_themselves_refuse_it_in_their_own_words() {
+        for (log, expected) in [
+            ("what():  This program was not compiled for SM 75 \n: cudaErrorInvalidDevice", "no-code sm_75"),
+            (
+                "ERROR: running kernels compiled for compute capability 8.0 on device with compute capability 7.0 is",
+                "no-code sm_70",
+            ),
+            (
+                "WARNING: running kernels compiled for compute capability 7.0 on device with compute capability 8.0",
+                "sm_80",
+            ),
+            ("Kokkos::Cuda::initialize ERROR: likely mismatch of architecture", "no-code"),
+            (
+                "does not include support for the CUDA architecture of the\nGPU ID #0 (compute\ncapability 6.1)",
+                "no-code sm_61",
+            ),
+            ("is Pascal, which is not compatible with Paddle installation with arch: 70 75", "no-code"),
+            (
+                "Ignoring visible gpu device (device: 0) with AMDGPU version : gfx1102. The supported",
+                "no-code gfx1102",
+            ),
+            (
+                "Ignoring visible gpu device (device: 0) with Cuda compute capability 3.7. The minimum",
+                "no-code sm_37",
+            ),
+            ("Ignoring visible gpu device (device: 1) with Cuda multiprocessor count: 4.", ""),
+            (
+                "compute capability not in compiled architectures\" device=Z9 cc=1200 archs=[750]",
+                "no-code sm_120",
+            ),
+            ("no rocblas support for gfx target\" device=ROCm0 gfx_target=gfx1031", "tensile gfx1031"),
+            ("msg=\"amdgpu is not supported\" gpu=0 gpu_type=gfx1103 library=/a", "tensile gfx1103"),
+            ("msg=\"NVIDIA driver too old\" device=Z9 compute=6.1 driver=535", "old-driver sm_61"),
+            ("Cuda driver error 209 in call at file 'nvd_kernel.h'", "no-code"),
+            ("aborting with error : HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION", "foreign-code"),
+            ("aborting with error : HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION", "bad-access"),
+            ("Memory Fault Error [host: a, faulting addr: 0x10, kernel: _Z1kPi]", "bad-access _Z1kPi"),
+            ("Memory Fault Error [host: a, faulting addr: 0x10, kernel: <unknown>]", "bad-access"),
+        ] {
+            assert_eq!(summary(log), expected, "{log}");
+        }
+    }
+
+    #[test]
+    fn what_is_often_harmless_counts_only_without_another_failure() {
+        let slow =
+            "TensorFlow was not built with CUDA kernel binaries compatible with compute capability 9.0.";
+        assert_eq!(summary(slow), "compiled-at-load sm_90");
+        assert_eq!(summary(&format!("{slow}\nCUDA_ERROR_ILLEGAL_ADDRESS")), "bad-access sm_90");
+        let absent = "libnvinfer.so.7: cannot open shared object file: No such file or directory";
+        assert_eq!(summary(&format!("OSError: {absent}")), "no-library");
+        assert_eq!(summary(&format!("OSError: {absent}\ninvalid device function")), "no-name");
+        assert_eq!(summary(&format!("Could not load dynamic library; dlerror: {absent}")), "");
+    }
+
+    fn summary(log: &str) -> String {
+        let clues = Clues::parse(log);
+        let symptoms = clues.symptoms.iter().map(|symptom| symptom.name());
+        let gpus = clues.gpus().iter().map(|gpu| gpu.target().as_str());
+        let names = clues.names.iter().map(|name| name.text.as_str());
+        Vec::from_iter(symptoms.chain(gpus).chain(names)).join(" ")
+    }
+
+    #[test]
     fn each_linker_names_the_symbol_in_its_own_way() {
         for (log, symptom, symbol) in [
             ("a.o:(.text+0x8): undefined reference to `void f<int>(int*)'", "link", "void f<int>(int*)"),
             ("undefined reference to ‘cudaFree@libcudart.so.12’", "link", "cudaFree"),
             ("ld.lld: error: undefined hidden symbol: __hip_fatbin_12", "link", "__hip_fatbin_12"),
             ("ImportError: /a/b.so: undefined symbol: cudaFree, version libcudart.so.12", "load", "cudaFree"),
+            ("ld.lld: error: undefined symbol: cudaFree@libcudart.so.12", "link", "cudaFree"),
+            ("mold: error: undefined symbol: void f<int>(int*)", "link", "void f<int>(int*)"),
+            ("mold: error: undefined symbol: lib.a(b.o): ns::f(int)", "link", "ns::f(int)"),
+            ("error: undefined reference to 'cudaFree', version 'libcudart.so.12'", "link", "cudaFree"),
+            ("R_X86_64_PC32 against undefined hidden symbol `__hip_fatbin' can not", "link", "__hip_fatbin"),
+            (
+                "b.so: symbol f_12, version a.so.1 not defined in file a.so.1 with link time reference",
+                "load",
+                "f_12",
+            ),
+            (
+                "b.so: symbol f_12 version a.so.1 not defined in file a.so.1 with link time reference",
+                "load",
+                "f_12",
+            ),
             ("./app: symbol lookup error: ./app: undefined symbol: _Z1fv", "load", "_Z1fv"),
             (
                 "error LNK2019: unresolved external symbol cudaFree referenced in function my_main",

@@ -102,7 +102,7 @@ impl LogReader {
                 *left = left.saturating_sub(COST_OF_A_TRY);
             }
         }
-        if self.first_failure.is_none() && !self.clues.symptoms.is_empty() {
+        if self.first_failure.is_none() && self.clues.has_a_failure() {
             self.first_failure = Some(piece.into());
         }
     }
@@ -112,7 +112,7 @@ impl LogReader {
         self.messages.iter_mut().for_each(|(_, left)| *left = MOST_MATCHES);
         self.look_at(last_piece);
         let excerpt = tidied(&without_colours([&earlier, "\n", last_piece].concat().as_bytes()));
-        self.clues.take_excerpt(text::lossy(&excerpt).into_owned());
+        self.clues.finish(text::lossy(&excerpt).into_owned());
         self.clues
     }
 }

@@ -14,7 +14,7 @@ use crate::text;
 
 pub fn leads(inventory: &Inventory, clues: &Clues, names: &[SoughtName], platform: &Platform) -> Vec<Lead> {
     let mut leads = Vec::new();
-    if clues.has(Symptom::NewPtx) {
+    if clues.has(Symptom::NewPtx) || clues.has(Symptom::CompiledAtLoad) {
         let groups = coverage::groups(inventory);
         let mut compiled: Vec<_> =
             groups.iter().flat_map(|group| compiled_at_load(group, platform)).collect();

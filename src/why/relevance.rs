@@ -108,7 +108,7 @@ impl<'r> Relevance<'r> {
         match (symptom, finding.rule) {
             (Symptom::Tensile, Rule::DamagedDeviceCode) if self.tensile_paths.is_empty() => true,
             (Symptom::Tensile, _) => self.tensile_paths.contains(finding.path.as_str()),
-            (Symptom::NewPtx, _) => finding.kind == "ptx",
+            (Symptom::NewPtx | Symptom::CompiledAtLoad, _) => finding.kind == "ptx",
             (Symptom::OldDriver, _) => finding.kind != "ptx",
             (Symptom::RegisteredTwice, Rule::RuntimeTooOld) => finding.kind == "registered-twice",
             (Symptom::Hollow, Rule::HollowKernel) => finding.kind != "returns",

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::clues::SideFile;
 use super::symptom::Symptom;
 use super::{Certainty, Clues, Lead};
 use crate::gpu::{Gpu, Platform, Target};
@@ -19,21 +20,37 @@ pub fn leads(inventory: &Inventory, clues: &Clues, platform: &Platform) -> Vec<L
     if !clues.has(Symptom::Tensile) {
         return Vec::new();
     }
-    if clues.paths.is_empty() {
+    if clues.side_files.is_empty() {
         let catalogues = inventory.catalogues.iter().filter(|origin| is_opened_first(origin, platform));
         return catalogues.filter_map(damaged).collect();
     }
-    let explain = |asked: &String| match namesake(inventory, asked) {
-        Some(found) => Some(damaged(found).unwrap_or_else(|| elsewhere(found, asked))),
-        None => absent(inventory, asked, platform),
+    clues.side_files.iter().filter_map(|asked| explain(inventory, asked, platform)).collect()
+}
+
+fn explain(inventory: &Inventory, asked: &SideFile, platform: &Platform) -> Option<Lead> {
+    let Some(found) = namesake(inventory, asked) else { return absent(inventory, asked, platform) };
+    // To point the library at a folder that has nothing for the GPU would not help.
+    let is_of_no_use = |family: &Family| {
+        text::path::folder_of(&found.path) == family.folder
+            && !platform.gpus.is_empty()
+            && !serves(family, platform)
     };
-    clues.paths.iter().filter_map(explain).collect()
+    if inventory.families.iter().any(is_of_no_use) {
+        return absent(inventory, asked, platform);
+    }
+    Some(damaged(found).unwrap_or_else(|| elsewhere(found, asked)))
+}
+
+fn serves(family: &Family, platform: &Platform) -> bool {
+    !platform.gpus.is_empty()
+        && platform.gpus.iter().all(|gpu| family.lack_for(&platform.modes(gpu)).is_none())
 }
 
 /// The libraries that the text's message can come from, with their folders and files.
 pub fn suspect_paths<'i>(inventory: &'i Inventory, clues: &Clues) -> HashSet<&'i str> {
     let is_asked = |family: &&Family| {
-        clues.paths.is_empty() || clues.paths.iter().any(|asked| may_be_for(asked, family.library))
+        clues.side_files.is_empty()
+            || clues.side_files.iter().any(|asked| may_be(asker(asked), family.library))
     };
     let mut paths = HashSet::default();
     for family in inventory.families.iter().filter(is_asked) {
@@ -55,8 +72,17 @@ fn library_of(path: &str) -> Option<Library> {
         .find_map(|part| side_files::libraries().find(|library| part.eq_ignore_ascii_case(library.name)))
 }
 
-fn may_be_for(path: &str, library: Library) -> bool {
-    library_of(path).is_none_or(|own| own.name == library.name)
+/// A library that found no folder prints the file's name alone. hipBLASLt signs as `rocblaslt`.
+fn asker(asked: &SideFile) -> Option<Library> {
+    let signed = || {
+        let printer = asked.printer.as_deref()?;
+        library_of(printer).or_else(|| library_of(&printer.replacen("roc", "hip", 1)))
+    };
+    library_of(&asked.path).or_else(signed)
+}
+
+fn may_be(known: Option<Library>, library: Library) -> bool {
+    known.is_none_or(|known| known.name == library.name)
 }
 
 fn is_same_place(one: &str, other: &str) -> bool {
@@ -64,22 +90,21 @@ fn is_same_place(one: &str, other: &str) -> bool {
 }
 
 /// The libraries give their catalogues the same names, and none can use another's.
-fn namesake<'i>(inventory: &'i Inventory, asked: &str) -> Option<&'i Origin> {
+fn namesake<'i>(inventory: &'i Inventory, asked: &SideFile) -> Option<&'i Origin> {
     let fits = |origin: &&Origin| {
-        parts(&origin.path).next() == parts(asked).next()
-            && library_of(asked).is_none_or(|library| may_be_for(&origin.path, library))
+        parts(&origin.path).next() == parts(&asked.path).next()
+            && asker(asked).is_none_or(|library| may_be(library_of(&origin.path), library))
     };
     let namesakes = inventory.catalogues.iter().filter(fits);
-    namesakes.min_by_key(|origin| (!is_same_place(&origin.path, asked), &origin.path))
+    namesakes.min_by_key(|origin| (!is_same_place(&origin.path, &asked.path), &origin.path))
 }
 
-fn elsewhere(found: &Origin, asked: &str) -> Lead {
-    let is_misplaced = !is_same_place(&found.path, asked);
+fn elsewhere(found: &Origin, asked: &SideFile) -> Lead {
+    let is_misplaced = !is_same_place(&found.path, &asked.path);
     let certainty = if is_misplaced { Certainty::Certain } else { Certainty::Possible };
     let folder = text::path::folder_of(&found.path);
-    let variable =
-        library_of(asked).map_or("the library's TENSILE_LIBPATH variable", |library| library.variable);
-    Lead::new(certainty, None, &found.path, format!("the library looked for {asked}, and that file is here"))
+    let variable = asker(asked).map_or("the library's TENSILE_LIBPATH variable", |library| library.variable);
+    Lead::new(certainty, None, &found.path, format!("the library looked for {}, and that file is here", asked.path))
         .named(is_misplaced)
         .advise(
             Topic::LikelyCause,
@@ -92,16 +117,18 @@ fn elsewhere(found: &Origin, asked: &str) -> Lead {
 }
 
 /// The rule says so too, but only of a GPU that is known, and not of a library that callers can do without.
-fn absent(inventory: &Inventory, asked: &str, platform: &Platform) -> Option<Lead> {
-    let serves = |family: &Family| {
-        !platform.gpus.is_empty()
-            && platform.gpus.iter().all(|gpu| family.lack_for(&platform.modes(gpu)).is_none())
-    };
-    let family =
-        inventory.families.iter().find(|family| may_be_for(asked, family.library) && !serves(family))?;
+fn absent(inventory: &Inventory, asked: &SideFile, platform: &Platform) -> Option<Lead> {
+    let family = inventory
+        .families
+        .iter()
+        .find(|family| may_be(asker(asked), family.library) && !serves(family, platform))?;
     let served = Target::by_age(family.targets());
     let certainty = if platform.gpus.is_empty() { Certainty::Possible } else { Certainty::Certain };
-    let message = format!("{} has no {} in {}", family.library.name, parts(asked).next()?, family.folder);
+    let lacking = match &platform.gpus[..] {
+        [] => parts(&asked.path).next()?.into(),
+        gpus => format!("files for {}", text::all_listed(&Vec::from_iter(gpus.iter().map(Gpu::target)))),
+    };
+    let message = format!("{} lacks {lacking} in {}", family.library.name, family.folder);
     let served_text = if served.is_empty() { "no GPU".into() } else { text::all_listed(&served) };
     let overrides = platform.gpus.iter().filter_map(|gpu| rules::override_advice(gpu, &served));
     let ways: Vec<String> =

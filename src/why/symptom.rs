@@ -18,6 +18,7 @@ pub enum Symptom {
     LaunchLimit,
     NoVariable,
     NoName,
+    ForeignCode,
     NoCode,
     InvalidImage,
     Hollow,
@@ -25,10 +26,12 @@ pub enum Symptom {
     Trap,
     BadAccess,
     InvalidArgument,
+    NoLibrary,
+    CompiledAtLoad,
 }
 
 /// Each with its name in `messages.txt`.
-const NAMES: [(Symptom, &str); 20] = [
+const NAMES: [(Symptom, &str); 23] = [
     (Symptom::Link, "link"),
     (Symptom::Load, "load"),
     (Symptom::Tensile, "tensile"),
@@ -42,6 +45,7 @@ const NAMES: [(Symptom, &str); 20] = [
     (Symptom::LaunchLimit, "launch-limit"),
     (Symptom::NoVariable, "no-variable"),
     (Symptom::NoName, "no-name"),
+    (Symptom::ForeignCode, "foreign-code"),
     (Symptom::NoCode, "no-code"),
     (Symptom::InvalidImage, "invalid-image"),
     (Symptom::Hollow, "hollow"),
@@ -49,6 +53,8 @@ const NAMES: [(Symptom, &str); 20] = [
     (Symptom::Trap, "trap"),
     (Symptom::BadAccess, "bad-access"),
     (Symptom::InvalidArgument, "invalid-argument"),
+    (Symptom::NoLibrary, "no-library"),
+    (Symptom::CompiledAtLoad, "compiled-at-load"),
 ];
 
 /// The faults that keep a whole module from loading, which many messages can stem from.
@@ -71,9 +77,9 @@ impl Symptom {
             Self::Link | Self::Load => vec![UnlinkedDeviceCode],
             Self::Tensile => vec![MissingTarget, DamagedDeviceCode, UnevenTargets],
             Self::Kpack => vec![MissingKpack, MissingTarget, DamagedDeviceCode],
-            Self::NewPtx | Self::OldDriver => vec![RuntimeTooOld],
+            Self::NewPtx | Self::CompiledAtLoad | Self::OldDriver => vec![RuntimeTooOld],
             Self::RegisteredTwice => vec![NameCollision, RuntimeTooOld, InterposedKernel],
-            Self::Hostcall | Self::Sycl => Vec::new(),
+            Self::Hostcall | Self::Sycl | Self::NoLibrary => Vec::new(),
             Self::OpenMp => vec![MissingTarget, MissingKernel, MissingVariable, DamagedDeviceCode],
             Self::LaunchLimit => vec![LaunchLimit],
             Self::NoVariable => or_a_module(&[MissingVariable]),
@@ -81,6 +87,7 @@ impl Symptom {
                 [&[MissingKernel, MissingVariable][..], &MODULE_RULES, &[InterposedKernel, PartialKernel]]
                     .concat()
             }
+            Self::ForeignCode => MODULE_RULES.to_vec(),
             Self::NoCode | Self::InvalidImage => [&MODULE_RULES[..], &[InterposedKernel]].concat(),
             Self::Hollow => vec![HollowKernel],
             Self::Assertion => vec![HollowKernel, ArgumentLayout],
@@ -90,6 +97,11 @@ impl Symptom {
             }
             Self::InvalidArgument => vec![LaunchLimit, VariableSize],
         }
+    }
+
+    /// Whether programs often print it and go on, so that it is the failure only where there is no other.
+    pub fn is_often_harmless(self) -> bool {
+        matches!(self, Self::NoLibrary | Self::CompiledAtLoad)
     }
 
     /// Whether a kernel has begun to run, and stopped itself.
@@ -104,7 +116,10 @@ impl Symptom {
             Self::Load => "a library from elsewhere, which LD_DEBUG=libs shows",
             Self::Tensile | Self::Kpack => "another copy of the library, which LD_DEBUG=libs shows",
             Self::OldDriver => "a driver that is not loaded, as in a container without the GPU",
+            Self::NoLibrary => "a library that is opened by name at run time, and is not installed here",
+            Self::ForeignCode => "another GPU's code, which HSA_OVERRIDE_GFX_VERSION makes this one run",
             Self::NewPtx
+            | Self::CompiledAtLoad
             | Self::RegisteredTwice
             | Self::Hostcall
             | Self::Sycl

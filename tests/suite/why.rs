@@ -204,6 +204,9 @@ fn side_files_are_absent_elsewhere_or_damaged() {
     let absent = format!("rocblaslt error: Could not load \"/opt/lib/hipblaslt/library/{CATALOGUE}\"");
     assert_eq!(causes(&sandbox, &[&absent, "lib"]), ["certain lib/libhipblaslt.so"]);
 
+    let bare = format!("rocblaslt error: Cannot read \"{CATALOGUE}\": No such file or directory");
+    assert_eq!(causes(&sandbox, &[&bare, "lib"]), ["certain lib/libhipblaslt.so"]);
+
     let elsewhere =
         format!("rocBLAS error: Cannot read C:\\Program Files\\rocblas\\v2\\{CATALOGUE}: No such file");
     sandbox.run(&["why", &elsewhere, "lib"]).exits(1).says("set ROCBLAS_TENSILE_LIBPATH to lib");
@@ -211,6 +214,10 @@ fn side_files_are_absent_elsewhere_or_damaged() {
     let other_gpu =
         "Cannot read /opt/rocblas/library/TensileLibrary.dat: Illegal seek for GPU arch : gfx1030";
     sandbox.run(&["why", other_gpu, "lib"]).exits(1).says("the folder serves gfx90a").omits("libhipblaslt");
+
+    sandbox.write("lib/rocblas/library/TensileLibrary.dat", b"\x80");
+    let of_no_use = other_gpu.replace("/library/", "/v2/");
+    sandbox.run(&["why", &of_no_use, "lib"]).exits(1).says("serves gfx90a").omits("file is here");
 
     sandbox.write(&format!("lib/rocblas/library/{CATALOGUE}"), b"\x85\xa1");
     for message in ["rocBLAS error: Could not initialize Tensile host:", &elsewhere] {
@@ -326,6 +333,57 @@ fn a_failed_link_is_explained_from_its_objects() {
     explains("start", &["extension.so"]).exits(1).says("add it to the link");
     explains(device_link_symbol, &["rdc-a.o"]).exits(1).says("--hip-link");
     explains("unheard_of", &objects).exits(0);
+}
+
+#[test]
+fn each_runtime_that_a_link_left_out_is_one_cause() {
+    let log = "undefined reference to `__cudaRegisterFatBinary'\nundefined reference to `__cudaUnregisterFatBinary'";
+    why_built(&[log, "fill-launched.o"]).exits(1).says("-lcudart").says("Found 1 thing");
+}
+
+#[test]
+fn a_failed_device_link_names_the_object_itself() {
+    let log = "nvlink error   : Undefined reference to '_Z5twicei' in 'build/libk.a:wide.o'";
+    why_built(&[log, "stubs.o", "wide.o"])
+        .exits(1)
+        .says("in wide.o")
+        .says("it uses twice(int), which nothing");
+}
+
+#[test]
+fn a_library_is_absent_of_another_version_or_elsewhere() {
+    let sandbox = Sandbox::with(&[("env/ext.so", &built("why", "needs-runtime.so"))]);
+    let run = |library: &str| {
+        let log =
+            format!("ImportError: {library}: cannot open shared object file: No such file or directory");
+        sandbox.run(&["why", &log, "env"])
+    };
+    run("libcudart.so.13").exits(1).says("ext.so").says("install the package that has libcudart.so.13");
+    run("libcudart.so.11.0").exits(0).says("opened by name");
+    install(&sandbox, "runtime", "lib/libcudart.so.12", &built("why", "old-runtime.so"));
+    run("libcudart.so.13").exits(1).says("ext.so").says("built against another version");
+    run("libcudart.so.11.0").exits(1).says("Possible cause, in runtime 1.0");
+    install(&sandbox, "newer", "cu13/libcudart.so.13", &built("why", "new-runtime.so"));
+    run("libcudart.so.13").exits(1).says("Likely cause, in newer 1.0").says("cu13 to LD_LIBRARY_PATH");
+    run("libcuda.so.1").exits(1).says("part of NVIDIA's driver");
+}
+
+#[test]
+fn a_program_that_opens_a_library_itself_has_its_own_words_for_a_failure() {
+    let sandbox = Sandbox::with(&[
+        ("env/lib/libops.so.9", &built("why", "old-runtime.so")),
+        ("env/bin/Blas64_13.DLL", &built("embedded", "carrier.dll")),
+    ]);
+    for (log, expected) in [
+        (
+            "Unable to load any of {libops.so.9.1.0, libops.so.9.1, libops.so.9, libops.so}",
+            "lib to LD_LIBRARY_PATH",
+        ),
+        ("Could not locate blas64_13.dll. Please make sure it is in your library path!", "bin to PATH"),
+        ("RuntimeError: Library Blas64_12.dll is not found or cannot be loaded", "this is another version"),
+    ] {
+        sandbox.run(&["why", log, "env"]).exits(1).says(expected);
+    }
 }
 
 #[test]

@@ -5,9 +5,10 @@ use std::sync::{Mutex, PoisonError};
 use object::{Object, ObjectKind, ObjectSymbol, SymbolScope};
 
 use crate::input::{Contents, Format, Origin, Visitor};
+use crate::model::Linkage;
 use crate::name::{self, Likeness};
 use crate::why::clues::Undefined;
-use crate::{bytes, text};
+use crate::{bytes, linkage, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Relation {
@@ -30,6 +31,7 @@ pub struct HostFile {
     pub path: String,
     pub is_linked: bool,
     pub is_from_nvcc: bool,
+    pub linkage: Linkage,
     pub mentions: Vec<Mention>,
 }
 
@@ -70,7 +72,8 @@ impl Visitor for Collector<'_> {
                 }
             }
         }
-        let found = HostFile { path: origin.path.clone(), is_linked, is_from_nvcc, mentions };
+        let linkage = linkage::read(contents);
+        let found = HostFile { path: origin.path.clone(), is_linked, is_from_nvcc, linkage, mentions };
         self.files.lock().unwrap_or_else(PoisonError::into_inner).push(found);
     }
 

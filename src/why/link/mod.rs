@@ -1,5 +1,6 @@
 //! Explains an undefined symbol from the objects and libraries, which is all that a failed link leaves.
 
+mod libraries;
 mod mentions;
 
 use std::path::Path;
@@ -13,7 +14,8 @@ use crate::inventory::Unchecked;
 use crate::rules::{Rule, Topic};
 use crate::scan::Input;
 use crate::settings::Settings;
-use crate::{input, name, text};
+use crate::text::path::file_name;
+use crate::{input, name};
 use mentions::{Collector, HostFile, Mention, Relation};
 
 /// The symbols that only a device link defines, by their starts, and how to run that link.
@@ -33,7 +35,7 @@ const RUNTIMES: [(&str, &str); 2] = [("cuda", "cudart"), ("hip", "amdhip64")];
 
 /// Also gives the inputs that could not be searched.
 pub fn leads(input: Input, settings: &Settings, clues: &Clues) -> (Vec<Lead>, Vec<Unchecked>) {
-    if clues.undefined.is_empty() {
+    if clues.undefined.is_empty() && clues.needed.is_empty() {
         return Default::default();
     }
     let collector = Collector::new(&clues.undefined);
@@ -52,13 +54,16 @@ pub fn leads(input: Input, settings: &Settings, clues: &Clues) -> (Vec<Lead>, Ve
             index,
             text: &undefined.symbol.text,
             library: undefined.library.as_deref(),
+            named_user: undefined.user.as_deref(),
             files: &files,
             is_at_load: clues.has(Symptom::Load),
             is_all_searched: unsearched.is_empty(),
         };
         symbol.explain().map(|lead| lead.named(true))
     };
-    (clues.undefined.iter().enumerate().filter_map(explain).collect(), unsearched)
+    let of_symbols = clues.undefined.iter().enumerate().filter_map(explain);
+    let of_libraries = clues.needed.iter().flat_map(|needed| libraries::leads(needed, &files));
+    (of_symbols.chain(of_libraries).collect(), unsearched)
 }
 
 /// The check has read a pipe to its end, and opening it again could wait for ever.
@@ -76,6 +81,8 @@ struct Symbol<'s> {
     index: usize,
     text: &'s str,
     library: Option<&'s str>,
+    /// The object that the linker says wants it, as in `a.o` or `libb.a:a.o`.
+    named_user: Option<&'s str>,
     files: &'s [HostFile],
     /// The dynamic linker missed it, so the build is over.
     is_at_load: bool,
@@ -107,7 +114,11 @@ impl Symbol<'_> {
     }
 
     fn user(&self) -> Option<&str> {
-        self.first(Relation::Uses).map(|(file, _)| file.path.as_str())
+        let by_name = || {
+            let named = file_name(self.named_user?).rsplit(':').next()?;
+            self.files.iter().find(|file| file_name(&file.path) == named)
+        };
+        self.first(Relation::Uses).map(|(file, _)| file).or_else(by_name).map(|file| file.path.as_str())
     }
 
     fn shown(&self) -> String {
@@ -141,7 +152,7 @@ impl Symbol<'_> {
             None => format!("lib{}", self.runtime()?),
         };
         let lacks_it = |file: &&HostFile| {
-            let name = text::path::file_name(&file.path);
+            let name = file_name(&file.path);
             file.is_linked
                 && name.starts_with(&start)
                 && name.contains(".so")
@@ -175,7 +186,8 @@ impl Symbol<'_> {
     fn runtime_was_left_out(&self) -> Option<Lead> {
         let runtime = self.runtime().filter(|_| self.library.is_none())?;
         let fix = format!("link with -l{runtime}, after the objects and from the toolkit that compiled them");
-        let message = format!("it uses the runtime's {}", self.shown());
+        // Without the symbol's name, one lead stands for all of the runtime's functions.
+        let message = format!("it calls functions of lib{runtime}, which was left out or came too early");
         Some(Lead::new(Certainty::Possible, None, self.user()?, message).advise(Topic::Fix, fix))
     }
 

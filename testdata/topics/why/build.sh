@@ -20,4 +20,8 @@ rm rdc-b.o
 library() { clang-22 -shared -fPIC -nostdlib -fuse-ld=lld -s ../library.c -o "$@"; }
 library old-runtime.so -DDEFINES=cudaMalloc
 library new-runtime.so -DDEFINES=cudaLibraryLoadData
+library libcudart.so.13 -DDEFINES=cudaMalloc -Wl,-soname,libcudart.so.13
+library libcuda.so.1 -DDEFINES=cuInit -Wl,-soname,libcuda.so.1
+library needs-runtime.so -DDEFINES=start -DCALLS=cudaMalloc libcudart.so.13 libcuda.so.1
+rm libcudart.so.13 libcuda.so.1
 library extension.so -DDEFINES=start -DCALLS=cudaLibraryLoadData
