@@ -73,21 +73,40 @@ pub fn candidates_for(targets: &[Target]) -> Vec<Gpu> {
 /// the dot-product instructions of gfx906.
 pub fn override_for(gpu: &Gpu, built: &[Target]) -> Option<(String, Target)> {
     let family = Processor::named(gpu.target().processor())?.generic?;
-    let serves = |target: &&Target| {
-        let is_sibling =
-            Processor::named(target.processor()).is_some_and(|known| known.generic == Some(family));
-        let runs_there = match family {
-            "gfx9-generic" => target.processor() == "gfx900",
-            "gfx10-1-generic" => target.processor() == "gfx1010",
-            // The gfx115x parts have instructions that the gfx110x parts lack.
-            "gfx11-generic" => target.processor()[..6] <= gpu.target().processor()[..6],
-            "gfx10-3-generic" | "gfx12-generic" => true,
-            _ => false,
-        };
-        is_sibling && runs_there && target.processor() != gpu.target().processor()
+    let own = gpu.target();
+    let is_sibling = |target: &&Target| {
+        target.processor() != own.processor()
+            && Processor::named(target.processor()).is_some_and(|known| known.generic == Some(family))
     };
-    let sibling =
-        built.iter().filter(|target| Processor::named(target.processor()).is_some()).find(serves)?;
+    let minor_version = |target: &Target| target.amd_version().map(|[_, minor, _]| minor);
+    let runs_there = |target: &&Target| match family {
+        "gfx9-generic" => target.processor() == "gfx900",
+        "gfx10-1-generic" => target.processor() == "gfx1010",
+        // The gfx115x parts have instructions that the gfx110x parts lack.
+        "gfx11-generic" => minor_version(target) <= minor_version(own),
+        "gfx10-3-generic" | "gfx12-generic" => true,
+        _ => false,
+    };
+    let sibling = built.iter().filter(is_sibling).find(runs_there)?;
     let [major, minor, stepping] = sibling.amd_version()?;
     Some((format!("{major}.{minor}.{stepping}"), sibling.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_override_leads_to_a_sibling_whose_code_runs() {
+        for (gpu, built, expected) in [
+            ("gfx1031", "gfx90a gfx1030", Some("10.3.0")),
+            ("gfx1151", "sm_80 gfx1100", Some("11.0.0")),
+            ("gfx1100", "gfx1151 sm_80", None),
+            ("gfx1100", "gfx1100", None),
+        ] {
+            let built: Vec<Target> = built.split(' ').map(Target::new).collect();
+            let version = override_for(&Gpu::reported(gpu), &built).map(|(version, _)| version);
+            assert_eq!(version.as_deref(), expected, "{gpu} from {built:?}");
+        }
+    }
 }

@@ -91,3 +91,13 @@ fn markdown_is_a_table_that_no_name_breaks() {
         .exits(0)
         .says("| package | version | H100 |\n|---|---|---|\n| a\\[b\\]\\&.o |  | native |");
 }
+
+#[test]
+fn a_package_for_both_vendors_gets_advice() {
+    let both = zip(&[("demo/cuda.so", &fixture("cuda.so")), ("demo/hip.so", &fixture("wave.so"))]);
+    let sandbox = Sandbox::with(&[("demo-1-py3-none-any.whl", &both)]);
+    sandbox
+        .run(&["support", "demo-1-py3-none-any.whl", "--gpu", "gfx1100"])
+        .exits(1)
+        .says("Install a build that has gfx1100.");
+}
