@@ -1,6 +1,6 @@
 //! Faults that a project accepts, each with its reason.
 
-use globset::{Glob, GlobMatcher, GlobSet};
+use globset::{Glob, GlobSet};
 
 use crate::glob::PathGlob;
 use crate::gpu::Target;
@@ -14,7 +14,7 @@ pub struct Allowance {
     pub rule: Option<Rule>,
     pub path: Option<PathGlob>,
     pub name: Option<Glob>,
-    pub target: Option<GlobMatcher>,
+    pub target: Option<GlobSet>,
     /// Where it is written, and its reason.
     pub description: String,
 }
@@ -30,25 +30,35 @@ impl Allowance {
 /// Finds the allowances that fit a fault, matching its name against all patterns at once.
 pub struct Index<'p> {
     allowances: &'p [Allowance],
-    /// The positions of those without a name, and of those in `names`.
+    /// The positions of those without a name.
     nameless: Vec<usize>,
-    named: Vec<usize>,
     /// Several sets, since one automaton for thousands of patterns is slow to run or too large to build.
-    names: Vec<GlobSet>,
+    named: Vec<NameSet>,
 }
 
 const PATTERNS_IN_A_SET: usize = 64;
 
+struct NameSet {
+    patterns: GlobSet,
+    /// Of each pattern's allowance.
+    positions: Vec<usize>,
+}
+
 impl<'p> Index<'p> {
     pub fn new(allowances: &'p [Allowance]) -> Self {
-        let (named, nameless): (Vec<usize>, Vec<usize>) =
+        let (with_names, nameless): (Vec<usize>, Vec<usize>) =
             (0..allowances.len()).partition(|index| allowances[*index].name.is_some());
-        let set = |positions: &[usize]| {
-            let globs = positions.iter().filter_map(|index| allowances[*index].name.clone());
-            // Patterns that are too large to compile match nothing, and are reported as unused.
-            GlobSet::new(globs).unwrap_or_default()
-        };
-        Self { allowances, nameless, names: named.chunks(PATTERNS_IN_A_SET).map(set).collect(), named }
+        let mut pending: Vec<&[usize]> = with_names.chunks(PATTERNS_IN_A_SET).collect();
+        let mut named = Vec::new();
+        while let Some(positions) = pending.pop() {
+            match GlobSet::new(positions.iter().filter_map(|index| allowances[*index].name.as_ref())) {
+                Ok(patterns) => named.push(NameSet { patterns, positions: positions.to_vec() }),
+                Err(_) if positions.len() > 1 => pending.extend(positions.chunks(positions.len() / 2)),
+                // A pattern that is too large even alone matches nothing, and is reported as unused.
+                Err(_) => {}
+            }
+        }
+        Self { allowances, nameless, named }
     }
 
     /// Their positions. Targets are left to `Allowance::covers`.
@@ -56,8 +66,8 @@ impl<'p> Index<'p> {
         let mut fitting = self.nameless.clone();
         if let Some(symbol) = observation.symbol.as_ref().filter(|_| !self.named.is_empty()) {
             for spelling in spellings(&symbol.name) {
-                for (set, positions) in self.names.iter().zip(self.named.chunks(PATTERNS_IN_A_SET)) {
-                    fitting.extend(set.matches(&spelling).into_iter().map(|index| positions[index]));
+                for NameSet { patterns, positions } in &self.named {
+                    fitting.extend(patterns.matches(&spelling).into_iter().map(|index| positions[index]));
                 }
             }
         }

@@ -5,13 +5,12 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use globset::{Glob, GlobBuilder};
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Allowance, Level, Policy};
 use crate::error::Error;
-use crate::glob::PathGlob;
+use crate::glob::{self, PathGlob};
 use crate::gpu::{Driver, Gpu, Release};
 use crate::{input, text};
 
@@ -101,29 +100,38 @@ impl Config {
     fn read(path: &Path) -> Result<Option<Self>, Error> {
         let bytes = input::map_file(path)
             .map_err(|error| Error(format!("{}: cannot read it: {error}", path.display())))?;
-        let source = Source { path, text: &text::decode(&bytes) };
-        let written = match path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("pyproject.toml")) {
-            // Another project's syntax error is not ours to report.
-            true if !source.text.contains("fatlint") => Ok(None),
-            true => toml::from_str(source.text)
-                .map(|project: PyProject| project.tool.and_then(|tools| tools.fatlint)),
-            false => toml::from_str(source.text).map(Some),
+        let text = text::decode(&bytes);
+        let is_pyproject = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("pyproject.toml"));
+        // Another project's syntax error is not ours to report.
+        if is_pyproject && !text.contains("fatlint") {
+            return Ok(None);
+        }
+        let written = if is_pyproject {
+            toml::from_str(&text).map(|project: PyProject| project.tool.and_then(|tools| tools.fatlint))
+        } else {
+            toml::from_str(&text).map(Some)
+        };
+        let file = ConfigFile {
+            path,
+            text: &text,
+            line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(),
         };
         let written = written.map_err(|error| {
-            source.error(error.span().unwrap_or_default().start, error.message().replace("field", "key"))
+            file.error(error.span().unwrap_or_default().start, error.message().replace("field", "key"))
         })?;
-        written.map(|written| source.config(written)).transpose()
+        written.map(|written| file.config(written)).transpose()
     }
 }
 
-struct Source<'s> {
+struct ConfigFile<'s> {
     path: &'s Path,
     text: &'s str,
+    line_ends: Vec<usize>,
 }
 
-impl Source<'_> {
+impl ConfigFile<'_> {
     fn place(&self, offset: usize) -> String {
-        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        let line = 1 + self.line_ends.partition_point(|end| *end < offset);
         format!("{}:{line}", self.path.display())
     }
 
@@ -181,23 +189,22 @@ impl Source<'_> {
         if [&written.rule, &written.path, &written.name, &written.target].iter().all(|part| part.is_none()) {
             return Err(self.error(start, "an allowance needs a rule, a path, a name or a target"));
         }
-        let glob = |part: &Option<Spanned<String>>,
-                    spelling: fn(&str) -> String|
-         -> Result<Option<Glob>, Error> {
-            let compile =
-                |pattern: &String| GlobBuilder::new(&spelling(pattern.trim())).backslash_escape(true).build();
-            part.as_ref().map(|pattern| self.value(pattern, compile)).transpose()
+        // C++ names are full of brackets and braces, so only `*` and `?` are special in them.
+        let name_pattern = |name: &String| {
+            glob::parsed(&globset::escape(name.trim()).replace("[*]", "*").replace("[?]", "?"))
+        };
+        let target_pattern = |typed: &String| {
+            let pattern = match typed.parse::<Gpu>() {
+                Ok(gpu) if gpu.is_product() => gpu.target().to_string(),
+                _ => typed.trim().to_lowercase(),
+            };
+            glob::compiled(glob::parsed(&pattern)?)
         };
         Ok(Allowance {
             rule: written.rule.as_ref().map(|rule| self.value(rule, |rule| rule.parse())).transpose()?,
             path: written.path.as_ref().map(|path| self.value(path, |path| path.parse())).transpose()?,
-            // C++ names are full of brackets and braces, so only `*` and `?` are special in them.
-            name: glob(&written.name, |name| globset::escape(name).replace("[*]", "*").replace("[?]", "?"))?,
-            target: glob(&written.target, |target| match target.parse::<Gpu>() {
-                Ok(gpu) if gpu.is_product() => gpu.target().to_string(),
-                _ => target.to_lowercase(),
-            })?
-            .map(|glob| glob.compile_matcher()),
+            name: written.name.as_ref().map(|name| self.value(name, name_pattern)).transpose()?,
+            target: written.target.as_ref().map(|target| self.value(target, target_pattern)).transpose()?,
             description: format!("{} ({})", self.place(start), written.reason.trim()),
         })
     }

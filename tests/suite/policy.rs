@@ -124,3 +124,20 @@ fn writing_a_baseline_destroys_nothing() {
     sandbox.run(&["--write-baseline", "b.json", "mistyped"]).exits(2);
     assert_eq!((sandbox.read("lib/wave.so"), sandbox.read("b.json")), (fixture("wave.so"), b"old".into()));
 }
+
+#[test]
+fn long_names_do_not_spoil_the_allowances_beside_them() {
+    let allow = |name: &str| format!("[[allow]]\nname = '{name}'\nreason = 'known'\n");
+    let long = |number: usize| allow(&format!("k{number}<{}*>*", "argument, ".repeat(800)));
+    let config = allow("fold*") + &(0..63).map(long).collect::<String>();
+    configured(&config).run(&["lib", "--quiet"]).exits(0);
+}
+
+#[test]
+fn a_pattern_that_cannot_be_compiled_is_refused() {
+    let huge = "a?".repeat(200_000);
+    for config in [format!("\nexclude = '{huge}'"), format!("[[allow]]\ntarget = '{huge}'\nreason = 'known'")]
+    {
+        configured(&config).run(&["lib"]).exits(2).says("fatlint.toml:2: the pattern is too long");
+    }
+}
