@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use crate::gap::Gap;
 use crate::input::Origin;
 use crate::inventory::{File, Inventory};
 use crate::options::Options;
 use crate::policy::Sieve;
 use crate::report::{FileReport, Report};
-use crate::rules::{self, Advice, Finding, Observation, PackageName, Severity, Topic};
+use crate::rules::{self, Advice, Finding, Judged, Observation, PackageName, Severity, Topic};
 use crate::scan::{Input, Scanned};
 use crate::settings::{Detail, Settings};
 
@@ -34,22 +35,21 @@ pub fn examine<T: Send>(
 ) -> Examined<T> {
     let (platform, sieve) = (options.platform(), Sieve::new(&options.policy));
     let (mut inventory, judged) = Inventory::take(input, settings, |scanned| {
-        let mut observations = rules::apply(scanned, &platform);
+        let Judged { mut observations, gaps } = rules::apply(scanned, &platform);
         let extra = while_open(scanned, &mut observations);
         sieve.apply(scanned.origin, &mut observations);
         rules::add_source_lines(scanned, &mut observations);
-        (rules::group(scanned.origin, observations), extra)
+        (rules::group(scanned.origin, observations), gaps, extra)
     });
-    let (findings, extras): (Vec<Vec<Finding>>, Vec<T>) = judged.into_iter().unzip();
-    let mut findings: Vec<Finding> = findings.into_iter().flatten().collect();
+    let (mut findings, mut extras) = (Vec::new(), Vec::new());
+    for (file, (found, gaps, extra)) in inventory.files.iter_mut().zip(judged) {
+        findings.extend(found);
+        file.gaps.extend(gaps);
+        extras.push(extra);
+    }
 
     let whole = rules::whole::apply(&inventory, &input.as_origin(), settings, &platform);
-    for (path, gap) in whole.gaps {
-        let file = inventory.files.iter_mut().find(|file| file.origin.path == path);
-        if let Some(file) = file.filter(|file| !file.gaps.contains(&gap)) {
-            file.gaps.push(gap);
-        }
-    }
+    add_gaps(&mut inventory, whole.gaps);
     for (origin, mut observations) in by_file(whole.observations) {
         sieve.apply(&origin, &mut observations);
         findings.extend(rules::group(&origin, observations));
@@ -68,6 +68,21 @@ pub fn examine<T: Send>(
     };
     sieve.account(&mut report);
     Examined { inventory, report, extras }
+}
+
+/// `gaps` come with the paths of their files, and may repeat.
+fn add_gaps(inventory: &mut Inventory, gaps: Vec<(String, Gap)>) {
+    let mut by_path: HashMap<String, Vec<Gap>> = HashMap::default();
+    for (path, gap) in gaps {
+        by_path.entry(path).or_default().push(gap);
+    }
+    for file in &mut inventory.files {
+        for gap in by_path.remove(&file.origin.path).unwrap_or_default() {
+            if !file.gaps.contains(&gap) {
+                file.gaps.push(gap);
+            }
+        }
+    }
 }
 
 fn by_file(observations: Vec<(Origin, Observation)>) -> impl Iterator<Item = (Origin, Vec<Observation>)> {

@@ -36,7 +36,7 @@ pub fn read(bytes: &[u8]) -> usize {
 pub fn with_rules(bytes: &[u8], measure: impl FnOnce(&dyn Fn() -> usize)) {
     let options = Options::default();
     scan::with_binary(bytes, &options.settings(Detail::Everything), |binary| {
-        measure(&|| rules::apply(binary, &options.platform()).len())
+        measure(&|| rules::apply(binary, &options.platform()).observations.len())
     });
 }
 

@@ -18,7 +18,7 @@ use crate::model::{Binary, Registration};
 use crate::scan::{LinkedFiles, Overlap, Scanned};
 use crate::settings::Settings;
 use crate::text;
-use copies::{Contest, Difference, Fault, Side};
+use copies::{Compared, Contest, Discrepancy, Fault, Side};
 
 static NO_CODE: Wording = Wording {
     rule: Rule::InterposedKernel,
@@ -53,9 +53,11 @@ const FIX_IN_FILE: &str =
     "make the two definitions the same, or make each `static` or give it a name of its own";
 const FIX_ACROSS_FILES: &str = "keep each library's kernels to itself: compile with -fvisibility=hidden, or link with -Bsymbolic or a version script";
 
-pub fn check(scanned: &Scanned, platform: &Platform, found: &mut Vec<Observation>) {
+/// Gives what it could not read.
+#[must_use]
+pub fn check(scanned: &Scanned, platform: &Platform, found: &mut Vec<Observation>) -> Vec<Gap> {
     if scanned.binary.modules.len() < 2 {
-        return;
+        return Vec::new();
     }
     let mut firsts = HashMap::default();
     let mut contests = Contests::default();
@@ -71,9 +73,10 @@ pub fn check(scanned: &Scanned, platform: &Platform, found: &mut Vec<Observation
             }
         }
     }
-    for fault in compare([scanned, scanned], contests, platform) {
+    let Compared { faults, gaps } = compare([scanned, scanned], contests, platform);
+    for fault in faults {
         let sides = [fault.winner, fault.loser].map(|module| format!("module {module}"));
-        let fix = if matches!(fault.difference, Difference::NoCode) { FIX_TARGETS } else { FIX_IN_FILE };
+        let fix = if matches!(fault.discrepancy, Discrepancy::NoCode) { FIX_TARGETS } else { FIX_IN_FILE };
         let if_no_code = if is_optional_part(&scanned.binary, &fault) {
             Severity::Warning
         } else {
@@ -81,6 +84,7 @@ pub fn check(scanned: &Scanned, platform: &Platform, found: &mut Vec<Observation
         };
         found.push(observe(&scanned.binary, fault, &sides, if_no_code).advise(Topic::Fix, fix));
     }
+    gaps.into_iter().map(|(_, gap)| gap).collect()
 }
 
 /// Each observation is about the file whose copy loses.
@@ -94,8 +98,7 @@ pub fn across_files(linked: &LinkedFiles, settings: &Settings, platform: &Platfo
         let outcome = linked.read_again(overlaps[0].first, settings, |first| {
             for overlap in overlaps {
                 let outcome = linked.read_again(overlap.later, settings, |later| {
-                    let observations = between_files([first, later], overlap, linked, platform);
-                    observations.into_iter().for_each(|one| observed.add(later.origin, one));
+                    between_files([first, later], overlap, linked, platform, &mut observed);
                     Ok(())
                 });
                 observed.gaps.extend(outcome.err().map(|error| gap(overlap.later, error)));
@@ -112,7 +115,8 @@ fn between_files(
     overlap: &Overlap,
     linked: &LinkedFiles,
     platform: &Platform,
-) -> Vec<Observation> {
+    observed: &mut Observed,
+) {
     let [first, later] = files;
     let mut winners = HashMap::default();
     for (module, kernel) in kernels(&first.binary) {
@@ -132,11 +136,15 @@ fn between_files(
             format!("{} loads both, and starts {} first", linked.origin(program).path, first.origin.path)
         }
     };
-    let observe = |fault| {
+    let Compared { faults, gaps } = compare(files, contests, platform);
+    for fault in faults {
         let observation = observe(&later.binary, fault, &sides, severity_of_no_code(platform));
-        observation.advise(Topic::Detail, &together).advise(Topic::Fix, FIX_ACROSS_FILES)
-    };
-    compare(files, contests, platform).into_iter().map(observe).collect()
+        observed.add(
+            later.origin,
+            observation.advise(Topic::Detail, &together).advise(Topic::Fix, FIX_ACROSS_FILES),
+        );
+    }
+    observed.gaps.extend(gaps);
 }
 
 /// By the winning and the losing module: the two registrations of each kernel.
@@ -149,11 +157,7 @@ fn kernels<'m>(binary: &'m Binary<'m>) -> impl Iterator<Item = (usize, &'m Regis
     all.filter(|(_, registration)| registration.is_kernel())
 }
 
-fn compare<'m>(
-    files: [&'m Scanned<'m, 'm>; 2],
-    contests: Contests<'m>,
-    platform: &Platform,
-) -> Vec<Fault<'m>> {
+fn compare<'m>(files: [&'m Scanned<'m, 'm>; 2], contests: Contests<'m>, platform: &Platform) -> Compared<'m> {
     let contest = |((winner, loser), kernels)| Contest {
         sides: [Side { file: files[0], module: winner }, Side { file: files[1], module: loser }],
         kernels,
@@ -167,11 +171,11 @@ fn observe(
     [winner, loser]: &[String; 2],
     if_no_code: Severity,
 ) -> Observation {
-    let (wording, severity, detail) = match fault.difference {
-        Difference::NoCode => {
+    let (wording, severity, detail) = match fault.discrepancy {
+        Discrepancy::NoCode => {
             (&NO_CODE, if_no_code, format!("the copy in {winner} wins over that in {loser}"))
         }
-        Difference::Arguments([winning, losing]) => (
+        Discrepancy::Arguments([winning, losing]) => (
             &OTHER_ARGUMENTS,
             Severity::Error,
             format!(
@@ -180,7 +184,7 @@ fn observe(
                 sizes(&losing)
             ),
         ),
-        Difference::Body => {
+        Discrepancy::Body => {
             (&OTHER_BODY, Severity::Warning, format!("the copy in {winner} wins over that in {loser}"))
         }
     };

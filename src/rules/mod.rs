@@ -28,6 +28,7 @@ pub mod whole;
 
 use rayon::prelude::*;
 
+use crate::gap::Gap;
 use crate::gpu::Platform;
 use crate::scan::Scanned;
 pub use advice::{Advice, Topic};
@@ -43,8 +44,15 @@ pub use runtime_too_old::{
 pub use source_lines::add_source_lines;
 use view::View;
 
+/// What the rules make of one file.
+pub struct Judged {
+    pub observations: Vec<Observation>,
+    /// What they needed and could not read.
+    pub gaps: Vec<Gap>,
+}
+
 /// The rules that need only one file, while it is open.
-pub fn apply(scanned: &Scanned, platform: &Platform) -> Vec<Observation> {
+pub fn apply(scanned: &Scanned, platform: &Platform) -> Judged {
     let binary = &scanned.binary;
     let each_module = |(index, module)| {
         let view = View::new(index, module, platform);
@@ -65,9 +73,9 @@ pub fn apply(scanned: &Scanned, platform: &Platform) -> Vec<Observation> {
     hollow_kernel::weigh(binary, platform, &mut found);
     unregistered_launch::check(binary, &mut found);
     launch_limit::check(binary, platform, &mut found);
-    interposed_kernel::check(scanned, platform, &mut found);
+    let gaps = interposed_kernel::check(scanned, platform, &mut found);
     name_collision::check(binary, &mut found);
     handle_mismatch::check(binary, &mut found);
     runtime_too_old::check_variables(binary, platform, &mut found);
-    found
+    Judged { observations: found, gaps }
 }

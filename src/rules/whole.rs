@@ -35,6 +35,7 @@ pub fn apply(inventory: &Inventory, input: &Origin, settings: &Settings, platfor
     for observed in of_groups {
         all.observations.extend(observed.observations);
         all.notes.extend(observed.notes);
+        all.gaps.extend(observed.gaps);
     }
     missing_target::check_vendors(inventory, input, platform, &mut all);
     all

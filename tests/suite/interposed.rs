@@ -80,6 +80,39 @@ fn copies_are_compared_alike_within_a_file_and_across_files() {
 }
 
 #[test]
+fn a_copy_that_is_corrupt_past_its_tables_is_unchecked() {
+    const FATBIN_MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
+    let sound = std::fs::read(support::topic("interposed").join("cuda_lz4.o")).unwrap();
+    let number = |at: usize| u32::from_le_bytes(sound[at..at + 4].try_into().unwrap()) as usize;
+    let entry = support::find(&sound, &FATBIN_MAGIC) + 16;
+    let (header_size, compressed_size) = (number(entry + 4), number(entry + 16));
+    let end = entry + header_size + compressed_size;
+    // Both lie among the section headers, which end a cubin.
+    for (object, cause) in [
+        (support::patched(&sound, end - 200, &[0xff; 64]), "the lz4 data is corrupt"),
+        (support::patched(&sound, end - 391, &[0xff]), "a kernel's code is not where its tables say"),
+    ] {
+        let project = Project::new();
+        project.0.write("corrupt.o", object);
+        project.link("one.so", "-shared corrupt.o @cuda_90.o");
+        project.library("a", "corrupt.o").library("b", "@cuda_90.o -la");
+        for (input, file) in [("out/one.so", "one.so"), ("out/lib", "liba.so")] {
+            let gap = format!(
+                "{file}: module 0: the kernels that it shares could not be compared on sm_90: {cause}"
+            );
+            project.0.run(&[input]).exits(2).says(&gap);
+        }
+    }
+    let project = Project::new();
+    project
+        .link("one.so", "-shared @cuda_lz4.o @cuda_90.o")
+        .0
+        .run(&["out/one.so"])
+        .exits(0)
+        .says("with other code");
+}
+
+#[test]
 fn a_poorer_winner_is_an_error_for_a_named_gpu() {
     let project = Project::new();
     project.link("one.so", "-shared @cuda_80.o @cuda.o").link("amd.so", "-shared @hip_gfx90a.o @hip.o");

@@ -1,10 +1,12 @@
 //! How two modules' copies of a kernel differ. The tables, which have been read already, tell the
 //! GPUs and the arguments. Only the bodies need the code again, and that for one target alone.
 
+use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::device::digest::{self, Digest};
+use crate::gap::{Gap, GapKind};
 use crate::gpu::{Gpu, Platform, Target};
 use crate::model::{CodeObject, DeviceCode, Kernel, NameId, Registration};
 use crate::scan::Scanned;
@@ -35,10 +37,10 @@ pub struct Fault<'m> {
     /// The loser's registration.
     pub kernel: &'m Registration<'m>,
     pub targets: Vec<Target>,
-    pub difference: Difference,
+    pub discrepancy: Discrepancy,
 }
 
-pub enum Difference {
+pub enum Discrepancy {
     NoCode,
     /// The sizes of each side's arguments.
     Arguments([Vec<u32>; 2]),
@@ -59,55 +61,108 @@ impl<'m> Side<'m> {
         if object.codec.is_some() { object.size } else { 0 }
     }
 
+    /// Reads one of its code objects again, and this time whole.
+    fn digests<'n>(
+        self,
+        object: &CodeObject,
+        names: &HashSet<&'n [u8]>,
+    ) -> Result<HashMap<&'n [u8], Digest>> {
+        let mut found = HashMap::default();
+        self.file.code(
+            self.module,
+            |index, _| index == object.entry,
+            |_, entry, bytes| {
+                found = digest::of_kernels(bytes, &entry.target, names);
+                Ok(())
+            },
+        )?;
+        Ok(found)
+    }
+
+    /// With the path of its file. `None` if the object is known to be damaged, which has a finding.
+    fn gap_in(self, object: &CodeObject, gap: Gap) -> Option<(String, Gap)> {
+        if self.device().defects.iter().any(|defect| defect.stops(&object.target)) {
+            return None;
+        }
+        let gap =
+            gap.about(&format!("the kernels that it shares could not be compared on {}", object.target));
+        Some((self.file.origin.path.clone(), Gap { module: Some(self.module), ..gap }))
+    }
+
     fn key(self) -> SideKey {
         (std::ptr::from_ref(self.file).addr(), self.module)
     }
 }
 
 /// What one GPU loads of the two modules, by position.
-struct Loaded {
+struct Choice {
     gpu: Target,
     winner: Option<usize>,
     loser: usize,
 }
 
 /// For each name of a module: its kernel in each code object.
-struct Table<'m>(HashMap<NameId, Vec<Option<&'m Kernel>>>);
+struct KernelTable<'m>(HashMap<NameId, Vec<Option<&'m Kernel>>>);
 
 /// One kernel's row in each side's table.
 type Rows<'t> = [&'t [Option<&'t Kernel>]; 2];
 
 /// Two copies that agree in their GPUs and arguments, and the code objects in which to compare them.
-struct Open<'c, 'm> {
+struct Undecided<'c, 'm> {
     contest: &'c Contest<'m>,
     kernels: [&'m Registration<'m>; 2],
-    objects: [&'m CodeObject; 2],
+    /// The positions of those objects.
+    positions: [usize; 2],
+    /// The tables of both list the kernel.
+    is_in_both: bool,
 }
 
-pub fn compare<'m>(contests: &[Contest<'m>], platform: &Platform) -> Vec<Fault<'m>> {
+#[derive(Default)]
+pub struct Compared<'m> {
+    pub faults: Vec<Fault<'m>>,
+    /// The code that could not be read for it, by the path of its file.
+    pub gaps: Vec<(String, Gap)>,
+}
+
+/// The two sides of a contest, as positions in each of its pairs.
+const WINNER: usize = 0;
+const LOSER: usize = 1;
+const BOTH: [usize; 2] = [WINNER, LOSER];
+
+pub fn compare<'m>(contests: &[Contest<'m>], platform: &Platform) -> Compared<'m> {
     let tables = tables(contests);
-    let (mut faults, mut open) = (Vec::new(), Vec::new());
+    let (mut faults, mut undecided) = (Vec::new(), Vec::new());
     for contest in contests {
         let loaded = contest.loaded(platform);
         let tables = contest.sides.map(|side| &tables[&side.key()]);
         let mut alike = Vec::new();
         for kernels in &contest.kernels {
-            let rows = [0, 1].map(|side| tables[side].row(contest.sides[side], kernels[side]));
+            let rows = BOTH.map(|side| tables[side].row(contest.sides[side], kernels[side]));
             match contest.in_tables(&loaded, rows) {
-                Some((targets, difference)) => faults.push(contest.fault(kernels[1], targets, difference)),
+                Some((targets, discrepancy)) => {
+                    faults.push(contest.fault(kernels[LOSER], targets, discrepancy))
+                }
                 None => alike.push((*kernels, rows)),
             }
         }
         let rows = Vec::from_iter(alike.iter().map(|(_, rows)| *rows));
-        if let Some(objects) = contest.objects_to_compare(&loaded, &rows) {
-            open.extend(alike.into_iter().map(|(kernels, _)| Open { contest, kernels, objects }));
+        if let Some(positions) = contest.objects_to_compare(&loaded, &rows) {
+            for (kernels, rows) in alike {
+                let is_in_both = BOTH.iter().all(|side| kernel_in(&rows, *side, positions[*side]).is_some());
+                undecided.push(Undecided { contest, kernels, positions, is_in_both });
+            }
         }
     }
-    faults.extend(in_bodies(&open));
-    faults
+    let bodies = in_bodies(&undecided);
+    faults.extend(bodies.faults);
+    Compared { faults, gaps: bodies.gaps }
 }
 
-fn tables<'m>(contests: &[Contest<'m>]) -> HashMap<SideKey, Table<'m>> {
+fn kernel_in<'t>(rows: &Rows<'t>, side: usize, position: usize) -> Option<&'t Kernel> {
+    *rows[side].get(position)?
+}
+
+fn tables<'m>(contests: &[Contest<'m>]) -> HashMap<SideKey, KernelTable<'m>> {
     let mut wanted: HashMap<SideKey, (Side, Vec<&[u8]>)> = HashMap::default();
     for contest in contests {
         for (index, side) in contest.sides.into_iter().enumerate() {
@@ -115,10 +170,10 @@ fn tables<'m>(contests: &[Contest<'m>]) -> HashMap<SideKey, Table<'m>> {
             names.extend(contest.kernels.iter().map(|kernels| kernels[index].name));
         }
     }
-    wanted.into_iter().map(|(key, (side, names))| (key, Table::of(side.device(), &names))).collect()
+    wanted.into_iter().map(|(key, (side, names))| (key, KernelTable::of(side.device(), &names))).collect()
 }
 
-impl<'m> Table<'m> {
+impl<'m> KernelTable<'m> {
     fn of(device: &'m DeviceCode, names: &[&[u8]]) -> Self {
         let ids = names.iter().filter_map(|name| device.names.find(name));
         let mut rows: HashMap<_, _> = ids.map(|id| (id, vec![None; device.objects.len()])).collect();
@@ -138,7 +193,7 @@ impl<'m> Table<'m> {
 
 impl<'m> Contest<'m> {
     /// For the GPUs that were asked about, or else for each target of the loser.
-    fn loaded(&self, platform: &Platform) -> Vec<Loaded> {
+    fn loaded(&self, platform: &Platform) -> Vec<Choice> {
         let [winner, loser] = self.sides.map(Side::device);
         let gpus: Vec<Target> = if platform.gpus.is_empty() {
             loser.targets().iter().map(gpu_of).collect()
@@ -146,66 +201,79 @@ impl<'m> Contest<'m> {
             platform.gpus.iter().flat_map(Gpu::modes).collect()
         };
         let loaded =
-            |gpu: Target| Some(Loaded { winner: winner.chosen_by(&gpu), loser: loser.chosen_by(&gpu)?, gpu });
+            |gpu: Target| Some(Choice { winner: winner.chosen_by(&gpu), loser: loser.chosen_by(&gpu)?, gpu });
         gpus.into_iter().filter_map(loaded).collect()
     }
 
-    fn in_tables(&self, loaded: &[Loaded], rows: Rows) -> Option<(Vec<Target>, Difference)> {
+    fn in_tables(&self, loaded: &[Choice], rows: Rows) -> Option<(Vec<Target>, Discrepancy)> {
         let devices = self.sides.map(Side::device);
-        let kernel = |side: usize, position: usize| *rows[side].get(position)?;
         let sizes = |side: usize, position: usize| {
-            let arguments = devices[side].layouts.get(kernel(side, position)?.layout?);
+            let arguments = devices[side].layouts.get(kernel_in(&rows, side, position)?.layout?);
             Some(arguments.iter().map(|argument| argument.size))
         };
-        let other_sizes = |one: &Loaded| {
-            let (winning, losing) = (sizes(0, one.winner?)?, sizes(1, one.loser)?);
+        let other_sizes = |one: &Choice| {
+            let (winning, losing) = (sizes(WINNER, one.winner?)?, sizes(LOSER, one.loser)?);
             winning.clone().ne(losing.clone()).then(|| [winning.collect(), losing.collect()])
         };
         if let Some(both) = loaded.iter().find_map(other_sizes) {
             let affected = loaded.iter().filter(|one| other_sizes(one).is_some());
-            let targets = Target::sorted(affected.map(|one| &devices[1].objects[one.loser].target));
-            return Some((targets, Difference::Arguments(both)));
+            let targets = Target::sorted(affected.map(|one| &devices[LOSER].objects[one.loser].target));
+            return Some((targets, Discrepancy::Arguments(both)));
         }
-        let is_unserved = |one: &&Loaded| {
+        let is_unserved = |one: &&Choice| {
             one.winner.is_none()
-                && is_a_gpu(&one.gpu)
-                && kernel(1, one.loser).is_some()
-                && !devices[0].is_incomplete()
+                && !one.gpu.compiles_at_load()
+                && kernel_in(&rows, LOSER, one.loser).is_some()
+                && !devices[WINNER].is_incomplete()
         };
         let unserved = Target::sorted(loaded.iter().filter(is_unserved).map(|one| &one.gpu));
-        (!unserved.is_empty()).then_some((unserved, Difference::NoCode))
+        (!unserved.is_empty()).then_some((unserved, Discrepancy::NoCode))
     }
 
     /// Two for one target and from one toolkit: those whose tables hint most at a difference, or
     /// else the newest machine code that is cheap to read.
-    fn objects_to_compare(&self, loaded: &[Loaded], rows: &[Rows]) -> Option<[&'m CodeObject; 2]> {
-        let candidate = |one: &Loaded| {
+    fn objects_to_compare(&self, loaded: &[Choice], rows: &[Rows]) -> Option<[usize; 2]> {
+        let candidate = |one: &Choice| {
             let positions = [one.winner?, one.loser];
-            let objects = [0, 1].map(|side| &self.sides[side].device().objects[positions[side]]);
+            let objects = BOTH.map(|side| &self.sides[side].device().objects[positions[side]]);
             let [winning, losing] = objects;
             let is_comparable =
                 winning.has_names() && winning.target == losing.target && winning.format == losing.format;
             let hints = rows.iter().filter(|rows| hints_at_a_difference(rows, positions)).count();
             let is_cheap =
-                [0, 1].iter().all(|side| self.sides[*side].cost_of(objects[*side]) <= CHEAP_TO_INFLATE);
-            let rank =
-                (hints, is_a_gpu(&losing.target), losing.target.capability().map(|newest| newest.number));
-            (is_comparable && (hints > 0 || is_cheap)).then_some((rank, objects))
+                BOTH.iter().all(|side| self.sides[*side].cost_of(objects[*side]) <= CHEAP_TO_INFLATE);
+            let rank = (
+                hints,
+                !losing.target.compiles_at_load(),
+                losing.target.capability().map(|newest| newest.number),
+            );
+            (is_comparable && (hints > 0 || is_cheap)).then_some((rank, positions))
         };
-        loaded.iter().filter_map(candidate).max_by_key(|(rank, _)| *rank).map(|(_, objects)| objects)
+        loaded.iter().filter_map(candidate).max_by_key(|(rank, _)| *rank).map(|(_, positions)| positions)
     }
 
-    fn fault(&self, kernel: &'m Registration<'m>, targets: Vec<Target>, difference: Difference) -> Fault<'m> {
-        Fault { winner: self.sides[0].module, loser: self.sides[1].module, kernel, targets, difference }
+    fn fault(
+        &self,
+        kernel: &'m Registration<'m>,
+        targets: Vec<Target>,
+        discrepancy: Discrepancy,
+    ) -> Fault<'m> {
+        Fault {
+            winner: self.sides[WINNER].module,
+            loser: self.sides[LOSER].module,
+            kernel,
+            targets,
+            discrepancy,
+        }
     }
 }
 
 fn hints_at_a_difference(rows: &Rows, positions: [usize; 2]) -> bool {
     let facts = |side: usize| {
-        let kernel = (*rows[side].get(positions[side])?)?;
+        let kernel = kernel_in(rows, side, positions[side])?;
         Some((kernel.code_size, kernel.registers, kernel.scratch, kernel.shared_memory))
     };
-    facts(0).zip(facts(1)).is_some_and(|(winning, losing)| winning != losing)
+    facts(WINNER).zip(facts(LOSER)).is_some_and(|(winning, losing)| winning != losing)
 }
 
 /// `sm_90a` is code for the GPU `sm_90`.
@@ -216,41 +284,51 @@ fn gpu_of(target: &Target) -> Target {
     }
 }
 
-fn is_a_gpu(target: &Target) -> bool {
-    !target.is_spirv() && !target.capability().is_some_and(|capability| capability.ptx)
+impl<'m> Undecided<'_, 'm> {
+    fn object(&self, side: usize) -> &'m CodeObject {
+        &self.contest.sides[side].device().objects[self.positions[side]]
+    }
+
+    /// Tells one side's code object from all others.
+    fn key(&self, side: usize) -> (SideKey, usize) {
+        (self.contest.sides[side].key(), self.positions[side])
+    }
 }
 
-fn in_bodies<'m>(open: &[Open<'_, 'm>]) -> Vec<Fault<'m>> {
-    let place = |one: &Open, side: usize| (one.contest.sides[side].key(), one.objects[side].entry);
-    let mut wanted: HashMap<_, (Side, HashSet<&[u8]>)> = HashMap::default();
-    for one in open {
-        for side in [0, 1] {
-            let (_, names) =
-                wanted.entry(place(one, side)).or_insert((one.contest.sides[side], HashSet::default()));
+fn in_bodies<'m>(undecided: &[Undecided<'_, 'm>]) -> Compared<'m> {
+    let mut wanted: HashMap<_, (Side, &CodeObject, HashSet<&[u8]>)> = HashMap::default();
+    for one in undecided {
+        for side in BOTH {
+            let new = || (one.contest.sides[side], one.object(side), HashSet::default());
+            let (.., names) = wanted.entry(one.key(side)).or_insert_with(new);
             names.insert(one.kernels[side].name);
         }
     }
-    let read = |(place @ (_, entry), (side, names)): (_, (Side, HashSet<&'m [u8]>))| {
-        let mut found = HashMap::default();
-        // Code that cannot be inflated has a finding of its own.
-        let _ = side.file.code(
-            side.module,
-            |index, _| index == entry,
-            |_, entry, bytes| {
-                found = digest::of_kernels(bytes, &entry.target, &names);
-                Ok(())
-            },
-        );
-        (place, found)
-    };
-    let digests: HashMap<_, HashMap<&[u8], Digest>> =
-        Vec::from_iter(wanted).into_par_iter().map(read).collect::<Vec<_>>().into_iter().collect();
-    let differs = |one: &&Open| {
-        let [winning, losing] = [0, 1].map(|side| digests[&place(one, side)].get(one.kernels[side].name));
-        winning.zip(losing).is_some_and(|(winning, losing)| winning.differs_from(losing))
-    };
-    let fault = |one: &Open<'_, 'm>| {
-        one.contest.fault(one.kernels[1], vec![one.objects[1].target.clone()], Difference::Body)
-    };
-    open.iter().filter(differs).map(fault).collect()
+    let digests: HashMap<_, _> =
+        wanted.par_iter().map(|(key, (side, object, names))| (*key, side.digests(object, names))).collect();
+    let (mut compared, mut unread) = (Compared::default(), HashSet::default());
+    for one in undecided {
+        let digest = |side: usize| digests[&one.key(side)].as_ref().ok()?.get(one.kernels[side].name);
+        if let [Some(winning), Some(losing)] = BOTH.map(digest) {
+            if winning.differs_from(losing) {
+                let targets = vec![one.object(LOSER).target.clone()];
+                compared.faults.push(one.contest.fault(one.kernels[LOSER], targets, Discrepancy::Body));
+            }
+            continue;
+        }
+        for (side, other) in [(WINNER, LOSER), (LOSER, WINNER)] {
+            let gap = match &digests[&one.key(side)] {
+                Err(error) => Gap::of(error),
+                // Some formats give no digest. But these two are of one format, and the other gave one.
+                Ok(_) if one.is_in_both && digest(other).is_some() => {
+                    Gap::new(GapKind::Unreadable, "a kernel's code is not where its tables say")
+                }
+                Ok(_) => continue,
+            };
+            if unread.insert(one.key(side)) {
+                compared.gaps.extend(one.contest.sides[side].gap_in(one.object(side), gap));
+            }
+        }
+    }
+    compared
 }

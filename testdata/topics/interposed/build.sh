@@ -19,6 +19,7 @@ nvidia cuda_plus_2 "$(cubins 80 90)" -DOFFSET=2
 nvidia cuda_wide "$(cubins 80 90)" -DPADDING=4
 nvidia cuda_80 "$(cubins 80)"
 nvidia cuda_90 "$(cubins 90)"
+nvidia cuda_lz4 "$(cubins 90)" -DLONG -Xfatbin -compress-all -compress-mode=speed
 nvidia ptx "$(ptx 80)"
 nvidia ptx_alike "$(ptx 80)" -DCROWDED
 nvidia ptx_plus_1 "$(ptx 80)" -DOFFSET=1

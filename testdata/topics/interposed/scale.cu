@@ -14,5 +14,11 @@ static __global__ void crowd(int *o) { *o = early(*o); }
 void use_crowd(int *o) { crowd<<<1, 1>>>(o); }
 #endif
 static __device__ int table[8];
-template <class T> __global__ void scale(T j) { *j.out = table[j.values[0]]++ + OFFSET; }
+template <class T> __global__ void scale(T j) {
+#ifdef LONG
+  // Too long to be taken for hollow, so that only the front of its cubin is read.
+  for (int i = 0; i < j.values[0]; i++) j.out[i] += table[i % 8] / j.out[i + 1];
+#endif
+  *j.out = table[j.values[0]]++ + OFFSET;
+}
 extern "C" __attribute__((visibility("default"))) void ENTRY(job j) { scale<<<1, 1>>>(j); }
