@@ -67,19 +67,10 @@ impl Arguments {
     /// `check` is the command unless another is named.
     pub fn from_environment() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
-        let mut rest = words.iter().skip(1).map(|word| word.to_string_lossy());
-        let first = loop {
-            match rest.next().as_deref() {
-                Some("-j" | "--jobs" | "--color") => drop(rest.next()),
-                Some("-v" | "--verbose" | "-q" | "--quiet") => {}
-                Some(word) if ["-j", "--jobs=", "--color="].iter().any(|start| word.starts_with(start)) => {}
-                word => break word.map(String::from),
-            }
-        };
         let is_command = |word: &str| {
             Command::has_subcommand(word) || ["help", "-h", "--help", "-V", "--version"].contains(&word)
         };
-        if first.is_some_and(|word| !is_command(&word)) {
+        if first_after_common_options(&words).is_some_and(|word| !is_command(&word)) {
             words.insert(1, "check".into());
         }
         Self::parse_from(words)
@@ -88,6 +79,26 @@ impl Arguments {
     pub fn definition() -> clap::Command {
         Self::command()
     }
+}
+
+/// The first of the words after the program's name that is no part of [`Common`].
+fn first_after_common_options(words: &[OsString]) -> Option<String> {
+    let mut rest = words.iter().skip(1).map(|word| word.to_string_lossy());
+    while let Some(word) = rest.next() {
+        // Short options can share one dash, as in `-vj4`.
+        let short = word.strip_prefix('-').filter(|letters| !letters.is_empty());
+        let after_flags = short.map(|letters| letters.trim_start_matches(['v', 'q']));
+        let has_value_next = after_flags == Some("j") || word == "--jobs" || word == "--color";
+        let is_whole = after_flags.is_some_and(|letters| letters.is_empty() || letters.starts_with('j'))
+            || ["--verbose", "--quiet"].contains(&&*word)
+            || ["--jobs=", "--color="].iter().any(|start| word.starts_with(start));
+        if has_value_next {
+            rest.next();
+        } else if !is_whole {
+            return Some(word.into());
+        }
+    }
+    None
 }
 
 /// How input is read.

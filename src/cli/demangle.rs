@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::output::Terminal;
@@ -47,7 +47,7 @@ impl Demangle {
             return terminal.print(&page).map(|()| code);
         }
         if self.names.is_empty() {
-            terminal.write(|out| filter(io::stdin(), out))?;
+            filter(io::stdin(), terminal)?;
         } else {
             for name in &self.names {
                 page.line(&shown(name));
@@ -58,33 +58,48 @@ impl Demangle {
     }
 }
 
-/// Everything but the names passes through byte for byte.
-fn filter(input: impl Read, out: &mut dyn Write) -> io::Result<()> {
+fn filter(input: impl Read, terminal: &Terminal) -> Result<()> {
+    /// A longer line is taken in pieces.
     const LONGEST_LINE: u64 = 16 << 20;
-    let (mut input, mut line) = (BufReader::new(input), Vec::new());
-    while input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        let mut rest = &line[..];
-        while let Some(first) = rest.first() {
-            let in_name = |byte: &u8| {
-                byte.is_ascii_alphanumeric()
-                    || b"_$.".contains(byte)
-                    || (*first == b'?' && b"?@<>-".contains(byte))
-            };
-            let word = text::lossy(&rest[..rest.iter().take_while(|byte| in_name(byte)).count()]);
-            let word =
-                Some(word.trim_end_matches(['.', '>', '-'])).filter(|name| !name.is_empty()).unwrap_or(&word);
-            let length = word.len().max(1);
-            match name::demangle(word) {
-                Some(demangled) => out.write_all(demangled.as_bytes())?,
-                None => out.write_all(&rest[..length])?,
+    let (mut input, mut line, mut last_read) = (BufReader::new(input), Vec::new(), Ok(0));
+    terminal.write(|out| {
+        loop {
+            line.clear();
+            last_read = input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line);
+            if line.is_empty() || last_read.is_err() {
+                return Ok(());
             }
-            rest = &rest[length..];
+            write_demangled(&line, out)?;
+            // Someone may be watching a log that grows.
+            if input.buffer().is_empty() {
+                out.flush()?;
+            }
         }
-        line.clear();
-        // Someone may be watching a log that grows.
-        if input.buffer().is_empty() {
-            out.flush()?;
+    })?;
+    last_read.context("cannot read standard input")?;
+    Ok(())
+}
+
+/// Everything but the names passes through byte for byte.
+fn write_demangled(mut line: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    while !line.is_empty() {
+        let (word, rest) = line.split_at(word_length(line).max(1));
+        match name::demangle(&text::lossy(word)) {
+            Some(demangled) => out.write_all(demangled.as_bytes())?,
+            None => out.write_all(word)?,
         }
+        line = rest;
     }
     Ok(())
+}
+
+/// How many bytes at the start of `text` can be a name.
+fn word_length(text: &[u8]) -> usize {
+    let is_microsoft = text.starts_with(b"?");
+    let in_name = |byte: &&u8| {
+        byte.is_ascii_alphanumeric() || b"_$.".contains(byte) || (is_microsoft && b"?@<>-".contains(byte))
+    };
+    let word = &text[..text.iter().take_while(in_name).count()];
+    // Punctuation at its end belongs to the text around it.
+    word.iter().rposition(|byte| !b".>-".contains(byte)).map_or(word.len(), |last| last + 1)
 }

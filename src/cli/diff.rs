@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use foldhash::HashMap;
 
 use super::arguments::{self, Format, Reading};
 use super::output::Terminal;
@@ -15,6 +16,7 @@ use crate::report::style::{BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page};
 use crate::text::{self, counted};
 
 const FILES_SHOWN: usize = 10;
+const PATHS_SHOWN: usize = 8;
 const TEMPLATES_SHOWN: usize = 8;
 
 /// Show the targets, kernels and variables that a release has lost or gained
@@ -49,7 +51,8 @@ impl Diff {
 }
 
 fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
-    let mut described: Vec<(String, &str)> = Vec::new();
+    // The first file for which each text about names was written.
+    let mut described: HashMap<String, &str> = HashMap::default();
     let mut changed: Vec<&Changes> = comparison.files.iter().filter(|changes| !changes.is_empty()).collect();
     let shown = if verbose { changed.len() } else { changed.len().min(FILES_SHOWN) };
     if shown < changed.len() {
@@ -61,11 +64,11 @@ fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
         // The builds of one library for several toolkits tend to change alike.
         let mut names = page.fresh();
         write_names(&mut names, changes, verbose);
-        match described.iter().find(|(text, _)| *text == names.text && text.lines().count() > 1) {
-            Some((_, path)) => page.line(&format!("  kernels and variables: as in {path}")),
+        match described.get(&names.text).filter(|_| names.text.lines().count() > 1) {
+            Some(path) => page.line(&format!("  kernels and variables: as in {path}")),
             None => page.text.push_str(&names.text),
         }
-        described.push((names.text, &changes.new));
+        described.entry(names.text).or_insert(&changes.new);
     }
     page.gap();
     if shown < changed.len() {
@@ -78,7 +81,7 @@ fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
             page.styled(&[
                 (BOLD, label),
                 (PLAIN, ": "),
-                (PLAIN, &text::listed(files, if verbose { usize::MAX } else { 8 })),
+                (PLAIN, &text::listed(files, if verbose { usize::MAX } else { PATHS_SHOWN })),
             ]);
         }
     }
@@ -90,10 +93,11 @@ fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
         ]);
     }
     let changed = changed.len();
-    let verdict = if comparison.has_losses() {
-        (ERROR, "Some GPUs have lost code.")
-    } else {
-        (GOOD, "No GPU has lost code.")
+    let verdict = match (comparison.has_losses(), comparison.unchecked.is_empty()) {
+        (true, true) => (ERROR, "Some GPUs have lost code."),
+        (true, false) => (ERROR, "Some GPUs have lost code, or it is in what could not be read."),
+        (false, true) => (GOOD, "No GPU has lost code."),
+        (false, false) => (ERROR, "No GPU has lost code in what could be read."),
     };
     page.styled(&[
         (PLAIN, &format!("Compared {}; {changed} changed. ", counted(comparison.files.len(), "file"))),
@@ -130,10 +134,9 @@ fn write_targets(page: &mut Page, changes: &Changes) {
 
 fn write_names(page: &mut Page, changes: &Changes, verbose: bool) {
     let mut lost: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    changes
-        .lost_on_targets
-        .iter()
-        .for_each(|one| lost.entry(text::briefly_listed(&one.targets)).or_default().push(one.name.clone()));
+    for one in &changes.lost_on_targets {
+        lost.entry(text::briefly_listed(&one.targets)).or_default().push(one.name.clone());
+    }
     for (targets, names) in &lost {
         page.styled(&[
             (ERROR, &format!("  still registered, but lost on {targets}")),

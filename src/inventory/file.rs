@@ -126,7 +126,8 @@ impl File {
     /// The static library that it is a member of.
     pub fn static_library(&self) -> Option<&str> {
         let (container, _) = self.origin.path.rsplit_once('!')?;
-        [".a", ".lib"].iter().any(|extension| container.ends_with(extension)).then_some(container)
+        let (_, extension) = container.rsplit_once('.')?;
+        ["a", "lib"].iter().any(|known| extension.eq_ignore_ascii_case(known)).then_some(container)
     }
 }
 
@@ -198,5 +199,20 @@ impl ModuleFacts {
     /// The code object that a GPU in this mode loads.
     pub fn chosen_by(&self, mode: &Target) -> Option<&Code> {
         crate::gpu::choose(mode, self.targets()).map(|index| &self.code[index])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_static_library_is_known_in_either_letter_case() {
+        for (path, library) in
+            [("x.whl!libk.a!k.o", Some("x.whl!libk.a")), ("K.LIB!K.OBJ", Some("K.LIB")), ("x.whl!k.o", None)]
+        {
+            let file = File::without_code(Origin { path: path.into(), ..Origin::default() }, Vec::new());
+            assert_eq!(file.static_library(), library);
+        }
     }
 }

@@ -213,6 +213,7 @@ impl ListedFile {
         let mut rocm = requirements(&|target| target.vendor() == Vendor::Amd);
         rocm.extend(coverage::requirements_of_file(file, Vendor::Amd));
         let oldest_rocm = newest(&rocm);
+        let no_release_loads_it = rocm.iter().any(|requirement| requirement.since.is_none());
         rocm.retain(|requirement| requirement.since == oldest_rocm);
         let mut cubins =
             requirements(&|target| target.vendor() == Vendor::Nvidia && target.is_machine_code());
@@ -238,7 +239,7 @@ impl ListedFile {
                 .collect(),
             kpack: containers().any(|container| container.split),
             oldest_rocm: oldest_rocm.map(Release),
-            oldest_rocm_verified: rocm.iter().all(|requirement| requirement.exact),
+            oldest_rocm_verified: !no_release_loads_it && rocm.iter().all(|requirement| requirement.exact),
             oldest_rocm_reasons: rocm
                 .iter()
                 .map(|requirement| rules::describe_need(&requirement.need))

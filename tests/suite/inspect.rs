@@ -117,3 +117,26 @@ fn diff_fails_only_when_a_gpu_loses_code() {
         .says("targets lost: compute_90\n")
         .says("dropped that no GPU in question needs: sm_90a");
 }
+
+#[test]
+fn diff_gives_no_plain_verdict_on_what_it_could_not_read() {
+    fatlint(&["diff", "absent", "cuda.so"]).exits(2).says("No GPU has lost code in what could be read.");
+    fatlint(&["diff", "cuda.so", "absent"]).exits(2).says("or it is in what could not be read");
+}
+
+#[test]
+fn common_options_may_stand_before_the_command() {
+    for options in [&["-vj1"][..], &["-vj", "1"], &["--color", "never", "-v", "--jobs=1"]] {
+        fatlint(&[options, &["list", "cuda.so"]].concat()).exits(0).says("of device code");
+        fatlint(&[options, &["cuda.so"]].concat()).exits(0).says("No faults found");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn demangle_says_when_its_input_cannot_be_read() {
+    Sandbox::with(&[("folder/file", b"")])
+        .shell("\"$FATLINT\" demangle < folder")
+        .exits(2)
+        .says("cannot read standard input");
+}

@@ -138,6 +138,7 @@ fn a_release_must_know_the_gpu_and_the_header() {
         .says("ROCm 6.1 does not know gfx1201");
     sandbox.run(&["new.o", "--rocm", "6.2", "--gpu", "gfx1201"]).exits(0);
     sandbox.run(&["v1.o", "--rocm", "7.2"]).exits(1).says("header v1");
+    sandbox.run(&["list", "v1.o"]).exits(0).says("at the least").omits("or later");
     sandbox.run(&["v2.o", "--rocm", "6.4"]).exits(1).says("a generic target in a compressed bundle");
     sandbox.run(&["v2.o", "--rocm", "7.0"]).exits(0);
     fatlint(&["styles-compressed-v3.so", "--rocm", "6.4.4"]).exits(1).says("needs 7.0 or later");
