@@ -99,3 +99,11 @@ fn files_with_one_name_in_a_baseline(bencher: Bencher, count: usize) {
         &["--no-config", "--baseline=known.json", "all.tar"],
     );
 }
+
+#[divan::bench(args = [500, 5000], sample_count = 7)]
+fn support_of_faulty_files(bencher: Bencher, count: usize) {
+    let faulty = host(&[module(&["lost"], &[("gfx1100", &["other"])])]);
+    let names: Vec<String> = (0..count).map(|index| format!("file{index}.o")).collect();
+    let files: Vec<(&str, &[u8])> = names.iter().map(|name| (name.as_str(), &faulty[..])).collect();
+    run(bencher, &files, &["support", "--gpu=gfx1100,gfx90a", "."]);
+}

@@ -90,3 +90,11 @@ impl fmt::Display for Gap {
 }
 
 impl std::error::Error for Gap {}
+
+/// The exit code when something could not be checked, or the call was wrong.
+pub const TROUBLE: u8 = 2;
+
+/// That of every query. A gap goes before a fault, since more faults may lie in it.
+pub fn exit_code(is_complete: bool, has_faults: bool) -> u8 {
+    if is_complete { has_faults.into() } else { TROUBLE }
+}

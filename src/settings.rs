@@ -35,19 +35,26 @@ pub struct Limits {
     pub inflated: Option<u64>,
 }
 
+const GIB: u64 = 1 << 30;
+const NESTING: usize = 12;
+/// A package may inflate to so many times its size, and so many bytes more.
+const PACKAGE_GROWTH: u64 = 400;
+const PACKAGE_ALLOWANCE: u64 = 2 * GIB;
+const LARGEST_BLOCK: u64 = 16 * GIB;
+
 impl Default for Limits {
     fn default() -> Self {
-        Self { nesting: 12, inflated: None }
+        Self { nesting: NESTING, inflated: None }
     }
 }
 
 impl Limits {
     pub(crate) fn for_package(&self, size: u64) -> u64 {
-        self.inflated.unwrap_or(size.saturating_mul(400).saturating_add(2 << 30))
+        self.inflated.unwrap_or(size.saturating_mul(PACKAGE_GROWTH).saturating_add(PACKAGE_ALLOWANCE))
     }
 
     pub(crate) fn for_block(&self) -> u64 {
-        self.inflated.unwrap_or(16 << 30)
+        self.inflated.unwrap_or(LARGEST_BLOCK)
     }
 }
 

@@ -23,9 +23,9 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 /// Spells out whatever a terminal or a CI log would obey instead of showing.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'[')
-        || !(text.contains(acts) || text.contains("##["))
-    {
+    // Nearly all text is told apart by this alone, which is quick.
+    let is_plain_ascii = text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'[');
+    if is_plain_ascii || !(text.contains(acts) || text.contains("##[")) {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len() + 8);
@@ -87,6 +87,9 @@ pub fn listed(items: &[impl AsRef<str>], most: usize) -> String {
     }
 }
 
+/// For [`listed`], where the targets are what a line is about.
+pub const TARGETS_IN_A_LINE: usize = 6;
+
 /// As many items as a sentence has room for, as [`listed`] writes them.
 pub fn briefly_listed(items: &[impl AsRef<str>]) -> String {
     const MOST_IN_A_SENTENCE: usize = 4;
@@ -99,10 +102,12 @@ pub fn all_listed(items: &[impl AsRef<str>]) -> String {
 }
 
 pub fn byte_size(bytes: u64) -> String {
+    /// From here on, one decimal would show `1000.0`.
+    const ROUNDS_TO_A_THOUSAND: f64 = 999.95;
     let mut value = bytes as f64;
     for unit in ["kB", "MB", "GB", "TB"] {
         value /= 1000.0;
-        if bytes >= 1000 && value < 999.95 {
+        if bytes >= 1000 && value < ROUNDS_TO_A_THOUSAND {
             return format!("{value:.1} {unit}");
         }
     }
@@ -112,10 +117,11 @@ pub fn byte_size(bytes: u64) -> String {
 /// `; did you mean X?` for the choice nearest to a mistyped word, or nothing if none is near.
 pub fn suggestion<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> String {
     let typed = typed.to_lowercase();
+    let most_slips = if typed.len() <= 3 { 1 } else { (typed.len() / 3).max(2) };
     choices
         .into_iter()
         .map(|choice| (strsim::damerau_levenshtein(&typed, &choice.to_lowercase()), choice))
-        .filter(|(distance, _)| *distance <= (typed.len() / 3).max(if typed.len() > 3 { 2 } else { 1 }))
+        .filter(|(distance, _)| *distance <= most_slips)
         .min_by_key(|(distance, choice)| (*distance, choice.len().abs_diff(typed.len())))
         .map_or_else(String::new, |(_, choice)| format!("; did you mean {choice}?"))
 }

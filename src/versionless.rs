@@ -1,20 +1,15 @@
-//! Installed paths as text: without the parts that change between releases, and without detours.
+//! Installed paths without the parts that change between releases.
 
-use crate::text;
+pub use crate::text::path::resolved;
 
 /// Drops dotted version numbers, the numbers after `.so`, Python's version tag, and the hash that
 /// auditwheel and delvewheel add. Digits that are part of a name, as in `rocm64`, stay.
 pub fn versionless(path: &str) -> String {
-    let parts: Vec<String> = path.split(['/', '\\']).map(part).collect();
+    let parts: Vec<String> = path.split(['/', '\\']).map(versionless_name).collect();
     parts.join("/")
 }
 
-/// `folder/path` without `.` and `..`. Steps above the top are dropped.
-pub fn resolved(folder: &str, path: &str) -> String {
-    text::path::without_detours(&format!("{folder}/{path}"))
-}
-
-fn part(name: &str) -> String {
+fn versionless_name(name: &str) -> String {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let (mut kept, mut rest) = (String::new(), name);
     while let Some(first) = rest.chars().next() {
@@ -22,15 +17,21 @@ fn part(name: &str) -> String {
         let word = after.split(['.', '-', '_', '+']).next().unwrap_or_default();
         let is_hash = matches!(word.len(), 8 | 32) && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         let skipped = match first {
+            // libx-1f7b8bcc.so
             '-' if is_hash && after[word.len()..].starts_with(['.', '-']) => 1 + word.len(),
+            // x.cpython-312-x86_64-linux-gnu.so
             '-' if kept.ends_with("cpython") && is_number(word.trim_end_matches(['t', 'm'])) => {
                 1 + word.len()
             }
+            // x.cp312-win_amd64.pyd
             '.' if word.strip_prefix("cp").is_some_and(|tag| is_number(tag.trim_end_matches('t'))) => {
                 1 + word.len()
             }
+            // libx.02b6d700.so
             '.' if is_hash && after[word.len()..].starts_with(".so") => 1 + word.len(),
+            // libx.so.1
             '.' if kept.ends_with(".so") && is_number(word) => 1 + word.len(),
+            // rocm-6.2.1, or a folder 6.2.1
             '-' | '_' | '.' => version_length(after).map_or(0, |length| 1 + length),
             _ if kept.is_empty() => version_length(rest).unwrap_or(0),
             _ => 0,

@@ -54,8 +54,9 @@ class Functions(unittest.TestCase):
         self.assertRaises(fatlint.UncheckedError, fatlint.why, ERROR_LINE, UNREADABLE)
 
     def test_an_empty_folder_serves_no_gpu(self) -> None:
-        with tempfile.TemporaryDirectory() as folder, self.assertRaises((AssertionError, fatlint.Error)):
-            assert not fatlint.check(folder, gpus=["H100"]).errors
+        with tempfile.TemporaryDirectory() as folder:
+            errors = fatlint.check(folder, gpus=["H100"]).errors
+        self.assertEqual([error.rule for error in errors], ["missing-target"])
 
     def test_a_refused_option_raises_with_the_programs_words(self) -> None:
         with self.assertRaisesRegex(fatlint.Error, "unknown GPU `Z900`"):

@@ -19,6 +19,8 @@ use crate::text::{self, counted};
 const ENTRIES_IN_FULL: usize = 3;
 const ROWS_IN_FULL: usize = 24;
 const ENTRIES_SHOWN: usize = 20;
+const DEFECTS_SHOWN: usize = 5;
+const ITEMS_IN_A_CELL: usize = 3;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -67,6 +69,7 @@ impl List {
 fn print_uris(terminal: &Terminal, locations: &Locations) -> Result<u8> {
     let (mut page, mut aside) = (terminal.page(), terminal.error_page());
     for one in &locations.code_objects {
+        // The columns of roc-obj-ls, which counts from 1.
         page.line(&format!("{:<8}{:<67} {}", one.module + 1, one.id, one.uri));
     }
     for (path, count) in &locations.without_uri {
@@ -141,7 +144,7 @@ fn write_totals(page: &mut Page, listing: &Listing) {
 }
 
 fn formats(code: &ListedCode) -> String {
-    text::listed(&Vec::from_iter(&code.formats), 3)
+    text::listed(&Vec::from_iter(&code.formats), ITEMS_IN_A_CELL)
 }
 
 /// A line for each of the largest files and families.
@@ -156,7 +159,7 @@ fn write_entries(page: &mut Page, files: &[&ListedFile], families: &[ListedFamil
     let mut rows = vec![["in file", "targets", "path"].map(String::from).to_vec()];
     for (path, code) in entries.iter().take(ENTRIES_SHOWN) {
         let targets = Target::by_age(code.iter().map(|one| one.target.clone()).collect());
-        rows.push(vec![text::byte_size(stored(code)), text::listed(&targets, 3), path.clone()]);
+        rows.push(vec![text::byte_size(stored(code)), text::listed(&targets, ITEMS_IN_A_CELL), path.clone()]);
     }
     page.gap();
     page.table("  ", &rows);
@@ -212,7 +215,7 @@ fn write_file(page: &mut Page, listed: &ListedFile, verbosity: Verbosity) {
         page.line(&format!("  needs {} or later{for_ptx}", Driver::describe(driver.0)));
     }
     write_code(page, &listed.code);
-    for defect in listed.defects.iter().take(verbosity.most(5)) {
+    for defect in listed.defects.iter().take(verbosity.most(DEFECTS_SHOWN)) {
         page.styled(&[(BOLD, "  fault: "), (PLAIN, defect)]);
     }
     if let Some(names) = &listed.symbols {

@@ -20,12 +20,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use crate::gap::TROUBLE;
 use crate::report::style::{ERROR, PLAIN};
 use arguments::{Arguments, Command};
 use output::Terminal;
 
-/// The exit code when something could not be checked, or the call was wrong.
-const TROUBLE: u8 = 2;
 /// The demanglers recurse once for each level of a name.
 const STACK_SIZE: usize = 8 << 20;
 
@@ -53,7 +52,9 @@ fn start() -> ExitCode {
 /// glibc opens a new thread's heap one page at a time, and each step stalls the other threads' page
 /// faults. A few large blocks, just under the size that it maps apart, open it once for good.
 fn widen_heap() {
-    std::hint::black_box([(); 8].map(|()| Vec::<u8>::with_capacity(120 << 10)));
+    const BLOCKS: usize = 8;
+    const BLOCK_SIZE: usize = 120 << 10;
+    std::hint::black_box([(); BLOCKS].map(|()| Vec::<u8>::with_capacity(BLOCK_SIZE)));
 }
 
 fn run(arguments: Arguments, terminal: &Terminal) -> Result<u8> {

@@ -112,7 +112,6 @@ pub fn write_whole(
     let mut out = BufWriter::new(file.as_file());
     write(&mut out)?;
     out.into_inner()?;
-    if overwrite { file.persist(path) } else { file.persist_noclobber(path) }
-        .map(drop)
-        .map_err(|error| error.error)
+    let persisted = if overwrite { file.persist(path) } else { file.persist_noclobber(path) };
+    persisted.map(drop).map_err(|error| error.error)
 }

@@ -13,6 +13,7 @@ use crate::settings::Progress;
 use crate::text;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LATER_PAUSES: Duration = Duration::from_millis(100);
 
 pub fn during<T>(terminal: &Terminal, options: &Options, work: impl FnOnce() -> T) -> T {
     if terminal.verbosity == Verbosity::Quiet || !io::stderr().is_terminal() {
@@ -25,7 +26,7 @@ pub fn during<T>(terminal: &Terminal, options: &Options, work: impl FnOnce() -> 
             let mut pause = FIRST_PAUSE;
             while finished.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 redraw(&message(&options.progress));
-                pause = Duration::from_millis(100);
+                pause = LATER_PAUSES;
             }
             if pause != FIRST_PAUSE {
                 redraw("");

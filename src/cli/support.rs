@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use foldhash::HashMap;
 
 use super::arguments::{PlatformFlags, Reading};
 use super::environment;
@@ -153,8 +154,12 @@ fn table(page: &mut Page, packages: &[&PackageSupport], gpus: &[String], format:
     let mut rows = vec![
         ["package".into(), "version".into()].into_iter().chain(gpus.iter().cloned()).collect::<Vec<String>>(),
     ];
+    let mut name_counts: HashMap<&str, usize> = HashMap::default();
     for package in packages {
-        let has_namesake = packages.iter().filter(|other| other.name == package.name).count() > 1;
+        *name_counts.entry(&package.name).or_default() += 1;
+    }
+    for package in packages {
+        let has_namesake = name_counts[package.name.as_str()] > 1;
         let name = if has_namesake && package.version.is_none() { &package.path } else { &package.name };
         let verdicts = package.gpus.iter().map(|one| one.verdict.name().to_owned());
         rows.push(

@@ -6,8 +6,12 @@ use crate::list::{ListedSymbol, SymbolOnTarget};
 use crate::report::style::{ACCENT, NAME_WIDTH, PLAIN, Page, WARNING};
 use crate::{name, text};
 
+const SYMBOLS_PER_TASK: usize = 256;
+const WIDEST_TARGET: usize = 40;
+
 pub fn write(page: &mut Page, symbols: &[ListedSymbol], verbose: bool) {
-    let batches: Vec<String> = (symbols.par_chunks(256))
+    let batches: Vec<String> = symbols
+        .par_chunks(SYMBOLS_PER_TASK)
         .map(|batch| {
             let mut part = page.fresh();
             batch.iter().for_each(|symbol| write_one(&mut part, symbol, verbose));
@@ -41,7 +45,8 @@ fn write_one(page: &mut Page, symbol: &ListedSymbol, verbose: bool) {
             if *own == symbol.name { "the same".into() } else { short(own) }
         ));
     }
-    let width = symbol.targets.iter().map(|on| on.target.as_str().len()).max().unwrap_or(0).min(40);
+    let width =
+        symbol.targets.iter().map(|on| on.target.as_str().len()).max().unwrap_or(0).min(WIDEST_TARGET);
     for SymbolOnTarget { target, size, registers, scratch } in &symbol.targets {
         page.line(&match (size, registers.zip(*scratch)) {
             (Some(size), Some((registers, scratch))) => {

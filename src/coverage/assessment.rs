@@ -1,15 +1,8 @@
 //! How a package serves one GPU, and which of its files may do without it.
 
-use foldhash::HashMap;
-
 use super::{Build, Fit, Group, Part, PartKind, Standing};
 use crate::gpu::{Gpu, Platform, Target};
-use crate::inventory::Sketch;
-
-/// A sibling shares most hashes of a sketch, so it is found under one of the first few.
-const HASHES_TO_TRY: usize = 8;
-/// A header's kernel is in every file, so the files under one hash are not all compared.
-const FILES_TO_TRY: usize = 64;
+use crate::inventory::SketchIndex;
 
 pub struct Assessment<'g> {
     pub gpu: &'g Gpu,
@@ -99,20 +92,13 @@ impl<'g> Assessment<'g> {
 /// For each part that cannot be used, the fit of a sibling with the same kernels that can.
 fn stand_ins(parts: &[Assessed]) -> Vec<Option<Fit>> {
     let is_registered = |one: &Assessed| one.part.kind == PartKind::Registered;
-    let mut usable: HashMap<u64, Vec<(&Sketch, Fit)>> = HashMap::default();
-    for one in parts.iter().filter(|one| is_registered(one) && one.standing.is_usable()) {
-        for hash in one.part.file.sketch.hashes() {
-            usable.entry(*hash).or_default().push((&one.part.file.sketch, one.standing.fit));
-        }
-    }
+    let usable = parts.iter().filter(|one| is_registered(one) && one.standing.is_usable());
+    let usable = SketchIndex::new(usable.map(|one| (&one.part.file.sketch, one.standing.fit)));
     let stand_in = |one: &Assessed| {
         if !is_registered(one) || one.standing.is_usable() {
             return None;
         }
-        let own = &one.part.file.sketch;
-        let near = own.hashes().iter().take(HASHES_TO_TRY).filter_map(|hash| usable.get(hash));
-        let siblings = near.flat_map(|sharing| sharing.iter().take(FILES_TO_TRY));
-        siblings.filter(|(other, _)| own.is_mostly_within(other)).map(|(_, fit)| *fit).min()
+        usable.siblings_of(&one.part.file.sketch).min()
     };
     parts.iter().map(stand_in).collect()
 }

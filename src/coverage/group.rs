@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::width::{Contender, main_width};
 use super::{Part, PartKind};
 use crate::gpu::Vendor;
 use crate::input::{Origin, Package};
@@ -110,21 +111,14 @@ impl<'i> Group<'i> {
         if parts.iter().any(|part| part.kind == PartKind::Registered) {
             parts.retain(|part| part.kind == PartKind::Registered);
         }
-        let mut kernels_by_width: BTreeMap<usize, usize> = BTreeMap::new();
-        for part in &parts {
-            *kernels_by_width.entry(part.width()).or_default() +=
-                part.main_builds().iter().map(|build| build.kernels).sum::<usize>();
-        }
-        let widest = kernels_by_width.keys().last().copied().unwrap_or(0);
-        let (mut main_width, mut wider_kernels) = (widest, 0);
-        for (&width, &kernels) in kernels_by_width.iter().rev() {
-            if width * NEARLY_AS_WIDE.1 >= widest * NEARLY_AS_WIDE.0 && kernels >= FAR_LARGER * wider_kernels
-            {
-                main_width = width;
-            }
-            wider_kernels += kernels;
-        }
-        parts.retain(|part| part.width() == main_width);
+        let kernels = |part: &Part| part.main_builds().iter().map(|build| build.kernels).sum();
+        let width = main_width(parts.iter().map(|part| (part.width(), kernels(part))), prevails_in_a_package);
+        parts.retain(|part| part.width() == width);
         parts
     }
+}
+
+fn prevails_in_a_package(code: &Contender) -> bool {
+    let (numerator, denominator) = NEARLY_AS_WIDE;
+    code.width * denominator >= code.widest * numerator && code.kernels >= FAR_LARGER * code.wider_kernels
 }

@@ -14,9 +14,10 @@ mod group;
 mod need;
 mod part;
 mod standing;
+mod width;
 
 pub use assessment::{Assessed, Assessment, Excuse};
 pub use group::{Group, groups};
-pub use need::{Need, Requirement, requirements_of_code, requirements_of_file};
+pub use need::{Need, Requirement, requirements_of_code, requirements_of_file, unmet};
 pub use part::{Build, Part, PartKind};
 pub use standing::{Fit, Load, Standing};

@@ -62,6 +62,12 @@ impl Requirement {
     }
 }
 
+/// Those of `requirements` that the release or driver does not meet.
+pub fn unmet(mut requirements: Vec<Requirement>, version: Option<Version>) -> Vec<Requirement> {
+    requirements.retain(|requirement| !requirement.is_met_by(version));
+    requirements
+}
+
 pub fn requirements_of_code(module: &ModuleFacts, code: &Code) -> Vec<Requirement> {
     match code.target.vendor() {
         Vendor::Amd => from_rocm(module, code),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::width::{Contender, main_width, width};
 use crate::gpu::{Target, Vendor};
 use crate::input::Origin;
 use crate::inventory::{Family, File, ModuleFacts};
@@ -89,7 +90,9 @@ impl<'i> Part<'i> {
         builds.sort_by_key(|build| build.modules.first().copied());
         let mut part = Self { kind, vendor, file: files[0], origin, builds, family: None, width: 0 };
         part.width = match kind {
-            PartKind::Registered => main_width(&part.builds),
+            PartKind::Registered => {
+                main_width(part.builds.iter().map(|build| (build.width, build.kernels)), prevails_in_a_file)
+            }
             PartKind::Embedded | PartKind::Folder => width(part.targets().iter()),
         };
         (!part.builds.is_empty()).then_some(part)
@@ -136,41 +139,7 @@ impl<'i> Part<'i> {
     }
 }
 
-/// That of the widest builds, unless they are a trifle beside general code at least half as wide.
-fn main_width(builds: &[Build]) -> usize {
-    let mut kernels_by_width: BTreeMap<usize, usize> = BTreeMap::new();
-    for build in builds {
-        *kernels_by_width.entry(build.width).or_default() += build.kernels;
-    }
-    let widest = kernels_by_width.keys().last().copied().unwrap_or(0);
-    let (mut main, mut wider_kernels) = (widest, 0);
-    for (&width, &kernels) in kernels_by_width.iter().rev() {
-        if width > 1 && 2 * width >= widest && is_a_trifle(wider_kernels, kernels) {
-            main = width;
-        }
-        wider_kernels += kernels;
-    }
-    main
-}
-
-/// How wide a list of GPUs the targets are for: NVIDIA's generations, or AMD's targets, that have
-/// machine code. PTX is no GPU, so alone it counts as one. Code with only the `a` or `f` targets of
-/// one generation is plainly special, and counts as none.
-fn width<'t>(targets: impl Iterator<Item = &'t Target>) -> usize {
-    let (mut generations, mut has_general_code) = (Vec::new(), false);
-    for target in targets {
-        has_general_code |= !target.is_specific();
-        let generation = match target.capability() {
-            _ if !target.is_machine_code() => continue,
-            Some(capability) => (capability.number / 10, ""),
-            None => (0, target.processor()),
-        };
-        if !generations.contains(&generation) {
-            generations.push(generation);
-        }
-    }
-    match generations.len() {
-        0 | 1 => usize::from(has_general_code),
-        several => several,
-    }
+/// A file's widest builds give way if they are a trifle beside general code at least half as wide.
+fn prevails_in_a_file(code: &Contender) -> bool {
+    code.width > 1 && 2 * code.width >= code.widest && is_a_trifle(code.wider_kernels, code.kernels)
 }

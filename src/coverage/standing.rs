@@ -1,7 +1,7 @@
 //! How one part serves one GPU.
 
 use super::part::is_a_trifle;
-use super::{Build, Need, Part, PartKind, Requirement, requirements_of_code, requirements_of_file};
+use super::{Build, Need, Part, PartKind, Requirement, requirements_of_code, requirements_of_file, unmet};
 use crate::gpu::{Gpu, Platform, Target};
 use crate::inventory::Code;
 
@@ -79,16 +79,14 @@ impl<'p> Standing<'p> {
 
     fn in_mode(part: &'p Part<'p>, mode: &Target, platform: &Platform) -> Self {
         let version = platform.runtime_version(part.vendor);
-        let unmet = |mut all: Vec<Requirement>| {
-            all.retain(|requirement| !requirement.is_met_by(version));
-            all
-        };
         let (mut loads, mut lacking) = (Vec::new(), Vec::new());
         for build in &part.builds {
             match build.example.chosen_by(mode) {
-                Some(code) => {
-                    loads.push(Load { build, code, unmet: unmet(requirements_of_code(build.example, code)) })
-                }
+                Some(code) => loads.push(Load {
+                    build,
+                    code,
+                    unmet: unmet(requirements_of_code(build.example, code), version),
+                }),
                 None => lacking.push(build),
             }
         }
@@ -97,7 +95,7 @@ impl<'p> Standing<'p> {
             loads.truncate(1);
             lacking.clear();
         }
-        let unmet_by_file = unmet(requirements_of_file(part.file, part.vendor));
+        let unmet_by_file = unmet(requirements_of_file(part.file, part.vendor), version);
         let mut standing = Self { fit: Fit::Nothing, loads, lacking, unmet_by_file, worse_modes: Vec::new() };
         standing.fit = standing.main_fit(part, mode);
         standing

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use object::Object;
 
-use super::{Shelf, dwarf, pdb};
+use super::{DebugInputs, dwarf, pdb};
 use crate::host::Image;
 use crate::input::{self, Contents, Origin};
 use crate::settings::Settings;
@@ -25,14 +25,14 @@ pub struct Companion {
 pub struct Finder<'f> {
     origin: &'f Origin,
     pub settings: &'f Settings,
-    shelf: &'f Shelf,
+    inputs: &'f DebugInputs,
     /// The binary's path with links resolved; `None` inside a package.
     real: OnceCell<Option<PathBuf>>,
 }
 
 impl<'f> Finder<'f> {
-    pub fn new(origin: &'f Origin, settings: &'f Settings, shelf: &'f Shelf) -> Self {
-        Self { origin, settings, shelf, real: OnceCell::new() }
+    pub fn new(origin: &'f Origin, settings: &'f Settings, inputs: &'f DebugInputs) -> Self {
+        Self { origin, settings, inputs, real: OnceCell::new() }
     }
 
     /// The separate debug file or PDB of a binary that has no debug info of its own.
@@ -106,14 +106,14 @@ impl<'f> Finder<'f> {
     /// Beside the binary, in the folders that the user named, and among the inputs.
     fn named(&self, name: &str) -> impl Iterator<Item = Companion> + use<'_, 'f> {
         let folders = self.settings.debug_dirs.iter().map(PathBuf::as_path).chain(self.folder());
-        self.on_disk(folders.map(|folder| folder.join(name)).collect()).chain(self.shelf.named(name))
+        self.on_disk(folders.map(|folder| folder.join(name)).collect()).chain(self.inputs.named(name))
     }
 
     fn with_build_id(&self, id: &[u8]) -> impl Iterator<Item = Companion> + use<'_, 'f> {
         let digits: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
         let (first, rest) = digits.split_at(digits.len().min(2));
         let paths = self.roots().map(|root| root.join(format!(".build-id/{first}/{rest}.debug")));
-        self.on_disk(paths.collect()).chain(self.shelf.with_build_id(id))
+        self.on_disk(paths.collect()).chain(self.inputs.with_build_id(id))
     }
 
     fn on_disk(&self, paths: Vec<PathBuf>) -> impl Iterator<Item = Companion> + use<'_, 'f> {

@@ -3,9 +3,9 @@
 
 mod companion;
 mod dwarf;
+mod inputs;
 mod parameters;
 mod pdb;
-mod shelf;
 mod symbols;
 
 use anyhow::Result;
@@ -18,20 +18,23 @@ use crate::input::Origin;
 use crate::model::{Binary, Module};
 use crate::settings::{Detail, Settings};
 use companion::{Companion, Finder};
-pub use shelf::{Part, Shelf, Shelved, part_played};
+use inputs::DebugInputs;
+pub use inputs::{
+    DebugInput as Shelved, DebugInputs as Shelf, Involvement as Part, involvement as part_played,
+};
 use symbols::Handles;
 
 pub fn annotate<'a>(
     image: &Image<'a>,
     origin: &Origin,
     settings: &Settings,
-    shelf: &Shelf,
+    inputs: &DebugInputs,
     binary: &mut Binary<'a>,
 ) {
     if settings.detail == Detail::Names {
         return;
     }
-    let finder = Finder::new(origin, settings, shelf);
+    let finder = Finder::new(origin, settings, inputs);
     let companion = finder.debug_file(image, &mut binary.notes);
     let (modules, notes) = (&mut binary.modules, &mut binary.notes);
     if let Err(error) = read(image, companion.as_ref(), &finder, modules, notes) {

@@ -67,20 +67,20 @@ impl<'d> Database<'d> {
         let information = self.0.type_information()?;
         let mut types = information.iter();
         while let Some(record) = types.next()? {
-            let (name, size) =
-                match CLASS_STRUCTURE_UNION.contains(&record.raw_kind()).then(|| record.parse()) {
-                    Some(Ok(TypeData::Class(class))) if !class.properties.forward_reference() => {
-                        (class.name, class.size)
-                    }
-                    Some(Ok(TypeData::Union(union))) if !union.properties.forward_reference() => {
-                        (union.name, union.size)
-                    }
-                    _ => continue,
-                };
-            if let Some(key) = leading
-                .contains(leading_name(name.as_bytes()))
-                .then(|| name::type_key(&name.to_string()))
-                .flatten()
+            if !CLASS_STRUCTURE_UNION.contains(&record.raw_kind()) {
+                continue;
+            }
+            let (name, size) = match record.parse() {
+                Ok(TypeData::Class(class)) if !class.properties.forward_reference() => {
+                    (class.name, class.size)
+                }
+                Ok(TypeData::Union(union)) if !union.properties.forward_reference() => {
+                    (union.name, union.size)
+                }
+                _ => continue,
+            };
+            if leading.contains(leading_name(name.as_bytes()))
+                && let Some(key) = name::type_key(&name.to_string())
             {
                 let known = found.entry(key).or_default();
                 *known = known.merged(Sizes::One(size));

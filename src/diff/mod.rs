@@ -8,8 +8,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::gap;
 use crate::gpu::Target;
 use crate::inventory::{Inventory, Unchecked};
+use crate::model::Kind;
 use crate::options::Options;
 use crate::report::json::SCHEMA_VERSION;
 use crate::scan::Input;
@@ -117,18 +119,18 @@ impl Comparison {
 
     /// 2 if something could not be read, otherwise 1 if some GPU has lost code.
     pub fn exit_code(&self) -> u8 {
-        if self.unchecked.is_empty() { self.has_losses().into() } else { 2 }
+        gap::exit_code(self.unchecked.is_empty(), self.has_losses())
     }
 }
 
 impl Changes {
     fn of(old: &Snapshot, new: &Snapshot, losses: &Losses) -> Self {
         let targets_lost = losses.between(&old.targets, &new.targets);
-        let only_in = |one: &Snapshot, other: &Snapshot, kernels: bool| {
+        let only_in = |one: &Snapshot, other: &Snapshot, kind: Kind| {
             let names = one
                 .names
                 .iter()
-                .filter(|(name, named)| named.is_kernel == kernels && !other.names.contains_key(*name));
+                .filter(|(name, named)| named.kind == kind && !other.names.contains_key(*name));
             Vec::from_iter(names.map(|(name, _)| name.clone()).collect::<BTreeSet<String>>())
         };
         let lost = |(name, before): (&String, &Named)| {
@@ -153,10 +155,10 @@ impl Changes {
                 .cloned()
                 .collect(),
             targets_replaced: gone.filter(|target| !targets_lost.contains(target)).cloned().collect(),
-            kernels_added: only_in(new, old, true),
-            kernels_removed: only_in(old, new, true),
-            variables_added: only_in(new, old, false),
-            variables_removed: only_in(old, new, false),
+            kernels_added: only_in(new, old, Kind::Kernel),
+            kernels_removed: only_in(old, new, Kind::Kernel),
+            variables_added: only_in(new, old, Kind::Variable),
+            variables_removed: only_in(old, new, Kind::Variable),
             targets_lost,
             lost_on_targets,
         }

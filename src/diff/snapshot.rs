@@ -19,24 +19,25 @@ pub struct Snapshot {
     pub targets: Vec<Target>,
     pub inflated_bytes: u64,
     pub stored_bytes: u64,
-    pub names: Names,
+    pub names: NamesByIdentity,
 }
 
-/// By identity: the registered names, and the kernels of device code that nothing registers.
-pub type Names = HashMap<String, Named>;
+/// The registered names, and the kernels of device code that nothing registers.
+pub type NamesByIdentity = HashMap<String, Named>;
 
 pub struct Named {
-    pub is_kernel: bool,
+    /// All that is no kernel counts as a variable.
+    pub kind: Kind,
     pub targets: Vec<Target>,
 }
 
-fn merge(all: &mut Names, identity: String, named: Named) {
-    let known = all.entry(identity).or_insert(Named { is_kernel: named.is_kernel, targets: Vec::new() });
+fn merge(all: &mut NamesByIdentity, identity: String, named: Named) {
+    let known = all.entry(identity).or_insert(Named { kind: named.kind, targets: Vec::new() });
     known.targets = Target::sorted(known.targets.iter().chain(&named.targets));
 }
 
-pub fn names_of(scanned: &Scanned) -> Names {
-    let mut all = Names::default();
+pub fn names_of(scanned: &Scanned) -> NamesByIdentity {
+    let mut all = NamesByIdentity::default();
     for module in &scanned.binary.modules {
         for row in names::rows(module) {
             let (name, is_kernel) = (text::lossy(row.name), row.kind == Kind::Kernel);
@@ -49,7 +50,8 @@ pub fn names_of(scanned: &Scanned) -> Names {
             if counts {
                 let mut targets = row.targets(module);
                 targets.retain(|target| !module.device.defects.iter().any(|defect| defect.stops(target)));
-                merge(&mut all, name::identity(&name), Named { is_kernel, targets });
+                let kind = if is_kernel { Kind::Kernel } else { Kind::Variable };
+                merge(&mut all, name::identity(&name), Named { kind, targets });
             }
         }
     }
@@ -62,7 +64,7 @@ fn is_a_headers_constant(name: &str) -> bool {
         && ["4cuda", "6thrust", "3cub"].iter().any(|namespace| name.contains(namespace))
 }
 
-pub fn snapshots(inventory: &Inventory, names: Vec<Names>) -> Vec<Snapshot> {
+pub fn snapshots(inventory: &Inventory, names: Vec<NamesByIdentity>) -> Vec<Snapshot> {
     let mut files = Vec::new();
     let mut folders: BTreeMap<&str, Snapshot> = BTreeMap::new();
     for (index, (file, names)) in inventory.files.iter().zip(names).enumerate() {

@@ -1,6 +1,7 @@
 //! NVIDIA's drivers, and what each first reads, from `cuda.txt`.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::Serialize;
@@ -10,6 +11,11 @@ use crate::error::Error;
 
 /// Drivers of one branch differ in their numbers by less than this between Linux and Windows.
 const BRANCH_WIDTH: u16 = 5;
+/// What a branch from before the table counts as.
+const BEFORE_THE_TABLE: Version = Version::new(10, 1);
+/// A number that a person types is told by its size.
+const CUDA_MAJORS: RangeInclusive<u16> = 7..=30;
+const BRANCHES: RangeInclusive<u16> = 300..=999;
 
 /// An NVIDIA driver, known by the CUDA version that `nvidia-smi` prints for it. It parses from that
 /// version (`12.8`) or from the driver's own number (`570.86.15`).
@@ -61,7 +67,7 @@ impl Driver {
             Some(first) => first <= branch,
             None => branch >= newest_known + BRANCH_WIDTH,
         };
-        Some(table().filter(reaches).last().map_or(Version::new(10, 1), |row| row.cuda))
+        Some(table().filter(reaches).last().map_or(BEFORE_THE_TABLE, |row| row.cuda))
     }
 }
 
@@ -72,8 +78,8 @@ impl FromStr for Driver {
         let lower = typed.to_lowercase();
         let number = lower.trim().trim_start_matches("cuda").trim_start_matches("driver");
         let version = match Version::parse(number.trim_start_matches([' ', '-', 'v', 'r'])) {
-            Some(version @ Version { major: 7..=30, .. }) => Some(version),
-            Some(Version { major: branch @ 300..=999, .. }) => Self::of_branch(branch),
+            Some(version) if CUDA_MAJORS.contains(&version.major) => Some(version),
+            Some(number) if BRANCHES.contains(&number.major) => Self::of_branch(number.major),
             _ => None,
         };
         version.map(Self).ok_or_else(|| {

@@ -8,6 +8,9 @@ use super::{FEATURES, Processor, Target, Vendor};
 use crate::error::Error;
 use crate::text;
 
+/// Between the entries of a list: CMake's lists have semicolons.
+const SEPARATORS: [char; 2] = [',', ';'];
+
 /// A GPU that code must run on. It parses from a target ID (`gfx90a:xnack+`, `sm_89`), a compute
 /// capability (`8.9`) or a product name (`MI300X`, `RX 7900 XTX`), in any letter case.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,7 +26,7 @@ impl Gpu {
     /// If an entry names no known GPU. The message suggests the nearest one.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, Error> {
         let mut gpus = Vec::new();
-        for entry in list.split([',', ';']).filter(|entry| !entry.trim().is_empty()) {
+        for entry in list.split(SEPARATORS).filter(|entry| !entry.trim().is_empty()) {
             match entry.parse() {
                 Ok(gpu) => gpus.push(gpu),
                 Err(error) => {
@@ -38,7 +41,7 @@ impl Gpu {
     /// Also says whether the list has the word `native`, which only the caller can resolve.
     pub(crate) fn parse_list_with_native(list: &str) -> Result<(Vec<Self>, bool), Error> {
         let (native, named): (Vec<&str>, Vec<&str>) =
-            list.split([',', ';']).partition(|entry| entry.trim().eq_ignore_ascii_case("native"));
+            list.split(SEPARATORS).partition(|entry| entry.trim().eq_ignore_ascii_case("native"));
         Ok((Self::parse_list(&named.join(","))?, !native.is_empty()))
     }
 

@@ -20,7 +20,8 @@ pub fn choose<'t>(device: &Target, targets: impl IntoIterator<Item = &'t Target>
     ranked.min().map(|(_, index)| index)
 }
 
-/// Lower is better; `None` does not load.
+/// The order of its kind of code, how much older its GPU is, and whether it does without that GPU's
+/// own features. Lower is better; `None` does not load.
 type Rank = Option<(u8, u32, bool)>;
 
 /// The device's own processor, then its generic, then SPIR-V.

@@ -14,10 +14,7 @@ pub struct Processor {
 
 static PROCESSORS: LazyLock<Vec<Processor>> = LazyLock::new(|| {
     let mut processors = Vec::new();
-    for row in include_str!("processors.txt").lines().filter(|line| !line.starts_with('#')) {
-        let mut columns = row.split('|').map(str::trim);
-        let [name, elf_value, features, generic, products] =
-            std::array::from_fn(|_| columns.next().unwrap_or_default());
+    for [name, elf_value, features, generic, products] in super::rows(include_str!("processors.txt")) {
         if !name.is_empty() {
             processors.push(Processor {
                 name,

@@ -50,8 +50,14 @@ impl Capability {
         if self.number == 101 { 110 } else { self.number }
     }
 
+    /// The major version of its compute capability.
+    pub fn generation(self) -> u32 {
+        self.number / 10
+    }
+
     pub fn is_tegra(self) -> bool {
-        [53, 62, 72, 87, 110].contains(&self.current_number())
+        const JETSONS: [u32; 5] = [53, 62, 72, 87, 110];
+        JETSONS.contains(&self.current_number())
     }
 }
 

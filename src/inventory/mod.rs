@@ -17,7 +17,7 @@ use crate::scan::{self, Input, LinkedFiles, Scanned};
 use crate::settings::Settings;
 pub use file::{Code, File, ModuleFacts};
 pub use side_files::Family;
-pub use sketch::Sketch;
+pub use sketch::{Sketch, SketchIndex};
 
 pub struct Inventory {
     /// Each file that has GPU code, by path.

@@ -29,21 +29,20 @@ impl Row<'_, '_> {
 /// Each registered name once, and then the other kernels and variables that a person wrote.
 pub fn rows<'m, 'a>(module: &'m Module<'a>) -> Vec<Row<'m, 'a>> {
     let device = &module.device;
-    let tables =
-        [(Kind::Kernel, NameTable::of_kernels(device)), (Kind::Variable, NameTable::of_variables(device))];
+    let (kernels, variables) = (NameTable::of_kernels(device), NameTable::of_variables(device));
     let mut rows = Vec::new();
     let mut registered = HashSet::default();
     for registration in module.registrations.iter().filter(|one| registered.insert(one.name)) {
-        let (_, table) = &tables[usize::from(!registration.is_kernel())];
+        let table = if registration.is_kernel() { &kernels } else { &variables };
         let holders = device.names.find(registration.name).map(|id| table.get(id).exported.clone());
         let (name, kind) = (registration.name, registration.kind);
         rows.push(Row { name, kind, registration: Some(registration), holders: holders.unwrap_or_default() });
     }
     for id in 0..device.names.count() as NameId {
-        for (kind, table) in &tables {
+        for (kind, table) in [(Kind::Kernel, &kernels), (Kind::Variable, &variables)] {
             let (name, presence) = (device.names.get(id), table.get(id));
             if !presence.exported.is_empty() && !presence.generated && !registered.contains(name) {
-                rows.push(Row { name, kind: *kind, registration: None, holders: presence.exported.clone() });
+                rows.push(Row { name, kind, registration: None, holders: presence.exported.clone() });
             }
         }
     }

@@ -5,6 +5,7 @@
 
 use std::hash::BuildHasher;
 
+use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
 const KEPT: usize = 32;
@@ -28,18 +29,42 @@ impl Sketch {
         Self(smallest)
     }
 
-    pub fn hashes(&self) -> &[u64] {
-        &self.0
-    }
-
     /// Whether `other` has most of this one's kernels.
-    pub fn is_mostly_within(&self, other: &Self) -> bool {
+    fn is_mostly_within(&self, other: &Self) -> bool {
         // Past the last hash that a full sketch kept, it cannot tell.
         let horizon = other.0.get(KEPT - 1).copied().unwrap_or(u64::MAX);
         let comparable = &self.0[..self.0.partition_point(|hash| *hash <= horizon)];
         let shared = comparable.iter().filter(|hash| other.0.binary_search(hash).is_ok()).count();
         let is_a_quarter_comparable = 4 * comparable.len() >= self.0.len();
         is_a_quarter_comparable && 2 * shared > comparable.len()
+    }
+}
+
+/// Finds the files that have most of another's kernels, without comparing it with all of them.
+pub struct SketchIndex<'s, T>(HashMap<u64, Vec<(&'s Sketch, T)>>);
+
+impl<'s, T: Copy> SketchIndex<'s, T> {
+    /// A sibling shares most hashes of a sketch, so it is found under one of the first few.
+    const HASHES_TO_TRY: usize = 8;
+    /// A header's kernel is in every file, so the files under one hash are not all compared.
+    const FILES_TO_TRY: usize = 64;
+
+    /// Each sketch comes with a label.
+    pub fn new(files: impl Iterator<Item = (&'s Sketch, T)>) -> Self {
+        let mut by_hash: HashMap<u64, Vec<_>> = HashMap::default();
+        for (sketch, label) in files {
+            for hash in &sketch.0 {
+                by_hash.entry(*hash).or_default().push((sketch, label));
+            }
+        }
+        Self(by_hash)
+    }
+
+    /// Their labels, some of them more than once.
+    pub fn siblings_of(&self, own: &Sketch) -> impl Iterator<Item = T> {
+        let near = own.0.iter().take(Self::HASHES_TO_TRY).filter_map(|hash| self.0.get(hash));
+        let candidates = near.flat_map(|sharing| sharing.iter().take(Self::FILES_TO_TRY));
+        candidates.filter(|(other, _)| own.is_mostly_within(other)).map(|(_, label)| *label)
     }
 }
 

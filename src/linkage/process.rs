@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 
 use crate::input::Origin;
 use crate::model::Linkage;
-use crate::text::path::{SEPARATORS, file_name, without_detours};
+use crate::text::path::{SEPARATORS, file_name, resolved, without_detours};
 
 pub struct LinkedFile {
     pub origin: Origin,
@@ -43,8 +43,8 @@ pub fn processes(files: &[&LinkedFile], wanted: &HashSet<usize>) -> impl Iterato
         }
         let process = Process::started_by(start, &needs);
         loaded.extend(process.lookup_order.iter().copied());
-        process.lookup_order.iter().filter(|file| wanted.contains(file)).nth(1)?;
-        Some(process)
+        let wanted_in_it = process.lookup_order.iter().filter(|file| wanted.contains(file)).count();
+        (wanted_in_it >= 2).then_some(process)
     })
 }
 
@@ -155,11 +155,10 @@ impl<'f> Resolver<'f> {
         }
         let origin = &self.files[user].origin;
         let wanted = match relative {
-            Some(rest) => without_detours(&format!("{}/..{rest}", origin.installed)),
+            Some(rest) => resolved(&origin.installed, &format!("..{rest}")),
             None => without_detours(folder),
         };
-        let is_there =
-            |file: &usize| without_detours(&format!("{}/..", self.files[*file].origin.installed)) == wanted;
+        let is_there = |file: &usize| resolved(&self.files[*file].origin.installed, "..") == wanted;
         self.nearest_of(user, self.named(name).filter(is_there))
     }
 

@@ -170,21 +170,8 @@ fn format_name(format: Option<CodeFormat>) -> String {
 fn code_by_target(files: &[&File]) -> Vec<ListedCode> {
     let mut rows: BTreeMap<&Target, (ListedCode, BTreeSet<Option<CodeFormat>>)> = BTreeMap::new();
     for code in files.iter().flat_map(|file| &file.modules).flat_map(|module| &module.code) {
-        let (row, formats) = rows.entry(&code.target).or_insert_with(|| {
-            let (target, formats) = (code.target.clone(), BTreeSet::new());
-            (
-                ListedCode {
-                    target,
-                    formats,
-                    modules: 0,
-                    kernels: 0,
-                    variables: 0,
-                    bytes: 0,
-                    stored_bytes: 0,
-                },
-                BTreeSet::new(),
-            )
-        });
+        let new = || (ListedCode::empty(&code.target), BTreeSet::new());
+        let (row, formats) = rows.entry(&code.target).or_insert_with(new);
         formats.insert(code.format);
         row.modules += 1;
         row.kernels += code.kernels;
@@ -197,6 +184,13 @@ fn code_by_target(files: &[&File]) -> Vec<ListedCode> {
         ..row
     };
     rows.into_values().map(named).collect()
+}
+
+impl ListedCode {
+    fn empty(target: &Target) -> Self {
+        let (target, formats) = (target.clone(), BTreeSet::new());
+        Self { target, formats, modules: 0, kernels: 0, variables: 0, bytes: 0, stored_bytes: 0 }
+    }
 }
 
 impl ListedFile {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::demangle::Abi;
 use super::mangled;
-use super::neutral::{Entity, span_of};
-use super::syntax::{Node, Nodes, Token};
+use super::neutral::Entity;
+use super::syntax::{Node, Nodes, Token, span_of};
 
 /// Whether two names stand for one function or variable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,6 +35,14 @@ pub enum Way {
     /// One list is longer than the other.
     Count(usize, usize),
     Other,
+}
+
+impl Way {
+    /// Whether one number is twice the other.
+    pub fn is_a_factor_of_two(self) -> bool {
+        let Self::Numbers(one, other) = self else { return false };
+        one.checked_mul(2) == Some(other) || other.checked_mul(2) == Some(one)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -73,10 +81,12 @@ pub fn compare(first: &str, second: &str) -> Verdict {
         && left.text == right.text
         && stems.iter().all(|stem| !mangled::has_internal_linkage(stem))
         && left.text.contains(")::");
-    match (found.is_empty(), hidden) {
-        (true, true) => Verdict::Different,
-        (true, false) => Verdict::Same,
-        (false, _) => Verdict::CannotTell,
+    if !found.is_empty() {
+        Verdict::CannotTell
+    } else if hidden {
+        Verdict::Different
+    } else {
+        Verdict::Same
     }
 }
 
@@ -140,7 +150,7 @@ fn is_local(nodes: &[Node]) -> bool {
 fn has_opaque(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| match &node.token {
         Token::Opaque(_) => true,
-        // nvcc's host pass swaps a lambda for a wrapper, and no ABI can spell `decltype` resolved.
+        // nvcc's host pass swaps a lambda for a class of its own, and no ABI can spell `decltype` resolved.
         Token::Word(word) => word.starts_with("__nv_") && word.ends_with("_wrapper_t") || word == "decltype",
         _ => false,
     })
@@ -225,7 +235,7 @@ impl Walk {
             (Token::Number(one), Token::Number(other)) if one != other => {
                 // Microsoft names keep no signedness, and take most enumerations for `int`.
                 let alike = |bits: u32| {
-                    self.across && (one ^ other) << (128 - bits) == 0 && (*one < 0) != (*other < 0)
+                    self.across && (one ^ other) << (i128::BITS - bits) == 0 && (*one < 0) != (*other < 0)
                 };
                 if !alike(64) {
                     self.report(Way::Numbers(*one, *other), !alike(32), spans());
@@ -265,9 +275,10 @@ impl Walk {
 
     fn list(&mut self, left: &[Nodes], right: &[Nodes], spans: [Range<usize>; 2]) {
         self.nesting += 1;
-        match left.len() == right.len() {
-            true => left.iter().zip(right).for_each(|(one, other)| self.sequence(one, other)),
-            false => self.report(Way::Other, true, spans),
+        if left.len() == right.len() {
+            left.iter().zip(right).for_each(|(one, other)| self.sequence(one, other));
+        } else {
+            self.report(Way::Other, true, spans);
         }
         self.nesting -= 1;
     }

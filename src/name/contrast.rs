@@ -20,8 +20,8 @@ impl Contrast {
                 Some(difference) if difference.spans.iter().all(|span| span.end > 0) => difference.spans,
                 _ => after_return_types(&left, &right),
             };
-            if left.text[left.return_type_length()..] != right.text[right.return_type_length()..] {
-                let skip = [left.return_type_length(), right.return_type_length()];
+            let skip = [left.return_type_length(), right.return_type_length()];
+            if left.text[skip[0]..] != right.text[skip[1]..] {
                 return Self {
                     texts: [left.text[skip[0]..].into(), right.text[skip[1]..].into()],
                     spans: [0, 1].map(|side| {

@@ -111,7 +111,7 @@ fn itanium(stem: &str) -> Option<String> {
 }
 
 fn microsoft(name: &str, flags: Flags) -> Option<String> {
-    if name.starts_with("??@") || name.len() > LONGEST_MICROSOFT_NAME {
+    if name.starts_with(mangled::MD5_PREFIX) || name.len() > LONGEST_MICROSOFT_NAME {
         return None;
     }
     undname::demangle(name, flags).ok().filter(|text| text.len() <= LONGEST_TEXT)
@@ -131,7 +131,9 @@ pub fn microsoft_name_alone(name: &str) -> Option<String> {
     }
     // Its parser recurses without a limit, and each digit may be a back-reference that doubles
     // the tree.
-    if name.len() > 512 || name.bytes().filter(u8::is_ascii_digit).count() > 16 {
+    const LONGEST: usize = 512;
+    const MOST_DIGITS: usize = 16;
+    if name.len() > LONGEST || name.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS {
         return None;
     }
     let symbol = msvc_demangler::parse(name).ok()?.symbol;

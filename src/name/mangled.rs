@@ -5,6 +5,8 @@ use super::demangle::{self, Abi};
 pub const STUB_PREFIX: &str = "__device_stub__";
 /// nvcc's, in front of a template kernel's name.
 pub const LAUNCH_WRAPPER_PREFIX: &str = "__wrapper__device_stub_";
+/// In front of the MD5 that takes the place of a long Microsoft name.
+pub const MD5_PREFIX: &str = "??@";
 pub const ANONYMOUS: &str = "(anonymous namespace)";
 
 /// The name without what compilers add around it: `.kd`, `.static.HASH`, `__intern__HASH`,
@@ -19,7 +21,7 @@ pub fn stem(name: &str) -> &str {
     &name[..end.into_iter().flatten().filter(|end| *end > 0).min().unwrap_or(name.len())]
 }
 
-/// The identifier of the kernel that a launch stub or wrapper stands for; any other as it is.
+/// The identifier of the kernel that a launch stub stands for; any other as it is.
 pub fn kernel_of(identifier: &str) -> &str {
     [STUB_PREFIX, LAUNCH_WRAPPER_PREFIX]
         .iter()
@@ -172,14 +174,18 @@ pub fn identity(name: &str) -> String {
     if let Some(place) = region_place(stem(name)) {
         return format!("{REGION_PREFIX}0_0_{place}");
     }
+    const MOST_DIGITS: usize = 3;
     let (mut rest, mut kept) = (stem(name), String::new());
     // nvcc names a unit's private namespaces after a hash of the unit.
     let is_private = |text: &str| text.starts_with("_GLOBAL__N__") || text.starts_with("_INTERNAL_");
     while let Some((at, _)) = rest.match_indices('_').find(|(at, _)| is_private(&rest[*at..])) {
-        let digits = rest[..at].bytes().rev().take_while(u8::is_ascii_digit).count().min(3);
+        // Its length stands before it, perhaps right after digits that end another identifier.
+        let digits = rest[..at].bytes().rev().take_while(u8::is_ascii_digit).count().min(MOST_DIGITS);
         let lengths =
             (1..=digits).rev().filter_map(|digits| Some((digits, source_name(&rest[at - digits..])?)));
-        let Some((digits, (_, after))) = lengths.into_iter().find(|(_, (unit, _))| unit.len() > 10) else {
+        let Some((digits, (_, after))) =
+            lengths.into_iter().find(|(_, (unit, _))| unit.len() > "_INTERNAL_".len())
+        else {
             break;
         };
         kept.extend([&rest[..at - digits], "12_GLOBAL__N_1"]);

@@ -4,8 +4,8 @@
 //! relates a host symbol to a registered name; it never turns a miss into a match.
 //!
 //! The demanglers keep their syntax trees private, so the ABI-neutral form is built from their
-//! text: `syntax` finds the brackets, `neutral` removes the differences in spelling, and
-//! `compare` walks two results side by side.
+//! text: `syntax` finds the brackets, `spelling` removes the differences in spelling, `neutral` holds
+//! the result, and `compare` walks two results side by side.
 
 mod compare;
 mod contrast;
@@ -15,14 +15,15 @@ mod neutral;
 mod parameters;
 mod pattern;
 mod shorten;
+mod spelling;
 mod syntax;
 
 pub use compare::{Difference, Place, Verdict, Way, compare, differences};
 pub use contrast::Contrast;
 pub use demangle::{Abi, demangle, readable};
 pub use mangled::{
-    ANONYMOUS, LAUNCH_WRAPPER_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity, is_template, stem,
-    without_lambda_numbers,
+    ANONYMOUS, LAUNCH_WRAPPER_PREFIX, MD5_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity,
+    is_template, stem, without_lambda_numbers,
 };
 pub use neutral::{Entity, type_key};
 pub use parameters::{Closure, Parameters};

@@ -3,7 +3,7 @@
 
 use super::demangle::{self, Abi};
 use super::mangled;
-use super::neutral::is_builtin;
+use super::spelling::is_builtin;
 
 pub struct Parameters {
     pub count: usize,
@@ -14,12 +14,15 @@ pub struct Parameters {
 impl Parameters {
     /// `None` if the name does not give them reliably.
     pub fn of(name: &str) -> Option<Self> {
-        let stem = Some(mangled::stem(name))
-            .filter(|stem| Abi::of(stem) == Abi::Itanium && !mangled::has_pack_pattern(stem))?;
+        let stem = mangled::stem(name);
+        if Abi::of(stem) != Abi::Itanium || mangled::has_pack_pattern(stem) {
+            return None;
+        }
         let text = demangle::for_comparing(stem)?;
-        let types = split_from_the_end(text.strip_suffix(')')?)
-            .filter(|(head, _)| text[head.len()..].starts_with('('))?
-            .1;
+        let (head, types) = split_from_the_end(text.strip_suffix(')')?)?;
+        if !text[head.len()..].starts_with('(') {
+            return None;
+        }
         let classes = types
             .iter()
             .rev()

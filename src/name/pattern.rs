@@ -47,7 +47,7 @@ impl Pattern {
             return Some(Likeness::Start);
         }
         // Two writers to one log can leave no space after a name.
-        if name.len() > 4
+        if name.len() > "_Z1k".len()
             && self.text.starts_with(name)
             && Abi::of(name) != Abi::Plain
             && super::demangle(&self.text).is_none()

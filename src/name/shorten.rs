@@ -2,6 +2,11 @@
 
 use std::ops::Range;
 
+/// Lists of this depth and deeper fold in one step.
+const DEEPEST_STEP: usize = 4;
+/// A list up to this long is not worth folding.
+const SHORT_LIST: usize = 8;
+
 /// The ranges of two texts that are left when their common start and end are taken off.
 pub fn common_ends(left: &str, right: &str) -> [Range<usize>; 2] {
     let same = |(one, other): &(char, char)| one == other;
@@ -31,7 +36,7 @@ pub fn shorten_front(text: &str, width: usize) -> String {
 /// Bracketed lists away from the focus fold first, the deepest before the others.
 pub fn shorten_around(text: &str, focus: Range<usize>, width: usize) -> (String, usize) {
     let lists = lists(text, &focus);
-    let deepest = lists.iter().map(|(depth, _)| *depth).max().unwrap_or(0).min(4);
+    let deepest = lists.iter().map(|(depth, _)| *depth).max().unwrap_or(0).min(DEEPEST_STEP);
     // After the lists of each depth come the parameters, and last the template arguments.
     let steps = [(usize::MAX, false)].into_iter().chain((1..=deepest).rev().map(|depth| (depth, true)));
     let mut folded = (Vec::new(), 0);
@@ -61,7 +66,7 @@ fn lists(text: &str, focus: &Range<usize>) -> Vec<(usize, Range<usize>)> {
             ('>', Some(&('<', start))) | (')', Some(&('(', start))) => {
                 open.pop();
                 let apart = at < focus.start || start > focus.end;
-                if apart && at - start > 8 && !text[start..].starts_with("anonymous namespace") {
+                if apart && at - start > SHORT_LIST && !text[start..].starts_with("anonymous namespace") {
                     lists.push((open.len(), start..at));
                 }
             }

@@ -1,6 +1,7 @@
 //! Splits demangled text into words and bracketed lists, keeping where each came from.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::ops::Range;
 
 use super::mangled::ANONYMOUS;
@@ -51,6 +52,47 @@ pub fn parse(text: &str) -> Option<Nodes> {
     (parser.at == text.len()).then_some(nodes)
 }
 
+pub fn span_of(nodes: &[Node]) -> Range<usize> {
+    let start = nodes.iter().map(|node| node.span.start).min().unwrap_or(0);
+    start..nodes.iter().map(|node| node.span.end).max().unwrap_or(0)
+}
+
+/// The nodes as text, with no spaces but between two words.
+pub fn key(nodes: &[Node]) -> String {
+    fn write_list(out: &mut String, open: char, list: &[Nodes], close: char) {
+        out.push(open);
+        for (index, item) in list.iter().enumerate() {
+            out.push_str(if index > 0 { "," } else { "" });
+            write_nodes(out, item);
+        }
+        out.push(close);
+    }
+    fn write_nodes(out: &mut String, nodes: &[Node]) {
+        for node in nodes {
+            match &node.token {
+                Token::Word(word) => {
+                    let touches = out.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+                    out.extend([if touches { " " } else { "" }, word]);
+                }
+                Token::Number(number) => drop(write!(out, "{number}")),
+                Token::Scope => out.push_str("::"),
+                Token::Punctuation(character) => out.push(*character),
+                Token::Arguments(list) => write_list(out, '<', list, '>'),
+                Token::Parentheses(list) => write_list(out, '(', list, ')'),
+                Token::Quoted(inside) => write_nodes(out, inside),
+                Token::Lambda { number, signature } => {
+                    write_list(out, '{', signature.as_deref().unwrap_or_default(), '}');
+                    let _ = write!(out, "{number}");
+                }
+                Token::Opaque(text) => out.push_str(text),
+            }
+        }
+    }
+    let mut out = String::new();
+    write_nodes(&mut out, nodes);
+    out
+}
+
 struct Parser<'a> {
     text: &'a str,
     at: usize,
@@ -67,7 +109,9 @@ impl<'a> Parser<'a> {
 
     fn eat(&mut self, prefix: &str) -> bool {
         let found = self.rest().starts_with(prefix);
-        self.at += if found { prefix.len() } else { 0 };
+        if found {
+            self.at += prefix.len();
+        }
         found
     }
 
@@ -82,7 +126,10 @@ impl<'a> Parser<'a> {
         loop {
             items.push(self.sequence(Some(close), depth + 1)?);
             if !self.eat(",") {
-                self.at += self.rest().starts_with(close).then_some(1)?;
+                if !self.rest().starts_with(close) {
+                    return None;
+                }
+                self.at += close.len_utf8();
                 items.retain(|item| !item.is_empty());
                 return Some(items);
             }
@@ -100,7 +147,11 @@ impl<'a> Parser<'a> {
                 break;
             }
             let start = self.at;
-            if self.eat(" ") || (self.eat("[abi:") && self.through(']').map(|_| true)?) {
+            if self.eat(" ") {
+                continue;
+            }
+            if self.eat("[abi:") {
+                self.through(']')?;
                 continue;
             }
             let token = self.token(next, nodes.last(), depth)?;
@@ -157,7 +208,9 @@ impl<'a> Parser<'a> {
         if &self.text[start..self.at] == "operator" {
             const SYMBOLS: [&str; 14] =
                 ["()", "[]", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "<", ">", ","];
-            let _ = SYMBOLS.iter().any(|symbol| self.eat(symbol));
+            if let Some(symbol) = SYMBOLS.iter().find(|symbol| self.rest().starts_with(**symbol)) {
+                self.at += symbol.len();
+            }
         }
         let word = &self.text[start..self.at];
         // Debug info writes integer arguments with a suffix for their type.

@@ -99,12 +99,10 @@ impl Annotation<'_> {
     /// The command's leading properties, each with a comma after it.
     fn place(&self) -> String {
         match self {
-            Self::Finding(finding) => {
-                match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
-                    Some(source) => format!("file={},line={},", file(&source.file), source.line),
-                    None => format!("file={},", file(&finding.outer_path)),
-                }
-            }
+            Self::Finding(finding) => match finding.location() {
+                Some(source) => format!("file={},line={},", file(&source.file), source.line),
+                None => format!("file={},", file(&finding.outer_path)),
+            },
             Self::Unchecked(remark) | Self::Note(remark) => {
                 format!("file={},", file(&remark.file.outer_path))
             }

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::gap::Gap;
+use crate::gap::{self, Gap};
 use crate::gpu::Target;
 use crate::inventory::{File, ModuleFacts};
 use crate::model::{Form, Loading, Runtime};
@@ -49,7 +49,7 @@ impl Report {
 
     /// 2 if something could not be checked, otherwise 1 if there are errors, otherwise 0.
     pub fn exit_code(&self) -> u8 {
-        if self.is_complete() { (self.count(Severity::Error) > 0).into() } else { 2 }
+        gap::exit_code(self.is_complete(), self.count(Severity::Error) > 0)
     }
 
     /// Writes the report as `fatlint check` does, without colour.

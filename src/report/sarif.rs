@@ -125,15 +125,13 @@ fn fingerprints(findings: &[&Finding]) -> Vec<Value> {
 }
 
 fn result(finding: &Finding, fingerprints: Value) -> Value {
-    let mut location = match finding.symbols.iter().find_map(|symbol| symbol.location.as_ref()) {
+    let mut location = match finding.location() {
         Some(source) => place(&source.file, source.line),
         // A member of a package has no URI of its own, so the package stands for it.
         None => place(&finding.outer_path, 1),
     };
-    // The standard wants each once, and a name can be registered by several modules.
-    let names: indexmap::IndexSet<&str> = finding.symbols.iter().map(|symbol| symbol.name.as_str()).collect();
-    location["logicalLocations"] =
-        names.iter().take(MOST_NAMES).map(|name| json!({"decoratedName": name})).collect();
+    let names = finding.symbols.iter().take(MOST_NAMES);
+    location["logicalLocations"] = names.map(|symbol| json!({"decoratedName": symbol.name})).collect();
     let mut result = json!({
         "ruleId": finding.rule,
         "ruleIndex": finding.rule as usize,
@@ -146,7 +144,7 @@ fn result(finding: &Finding, fingerprints: Value) -> Value {
             "kind": finding.kind,
             "cause": finding.cause,
             "targets": finding.targets,
-            "names": names.len(),
+            "names": finding.symbols.len(),
             "advice": finding.advice,
             "defect": finding.defect,
         },

@@ -17,6 +17,9 @@ pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 /// The columns that a name may take unless `--verbose` asks for all of it.
 pub const NAME_WIDTH: usize = 100;
 
+/// A longer cell sticks out, and does not widen the other rows.
+const WIDEST_COLUMN: usize = 200;
+
 #[derive(Default)]
 pub struct Page {
     pub text: String,
@@ -75,8 +78,9 @@ impl Page {
 
     fn columns(&mut self, indent: &str, rows: &[Vec<String>], is_numeric: impl Fn(usize) -> bool) {
         let columns = 0..rows.first().map_or(0, Vec::len);
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200);
+        let width = |column: usize| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN)
+        };
         let layout: Vec<(usize, bool)> = columns.map(|column| (width(column), is_numeric(column))).collect();
         for (index, row) in rows.iter().enumerate() {
             let cell = |(cell, &(width, right)): (&String, &(usize, bool))| {

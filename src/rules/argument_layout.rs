@@ -1,14 +1,14 @@
 //! `argument-layout`: against the host where debug info gives its sizes, otherwise between targets.
 
 use super::cause::TYPE_WIDTH;
-use super::observation::{Group, Observation, Wording};
+use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Rule, Symbol, Topic};
 use crate::model::{Argument, HostParameter, HostParameters, LayoutId, ObjectSet, Registration};
 use crate::name::{self, Parameters};
 use crate::text;
 
-static WORDING: Wording = Wording {
+static AGAINST_HOST: Wording = Wording {
     rule: Rule::ArgumentLayout,
     kind: "against-host",
     headline: |group| {
@@ -33,7 +33,7 @@ static BETWEEN_TARGETS: Wording = Wording {
     at_run_time,
 };
 
-fn at_run_time(_: &Group) -> String {
+fn at_run_time(_: &Grouped) -> String {
     "no error: the kernel reads its arguments from the wrong bytes".into()
 }
 
@@ -41,12 +41,9 @@ const FIX: &str = "give the type the same members, sizes and alignment in every 
 
 pub fn check(view: &View, found: &mut Vec<Observation>) {
     let objects = &view.module.device.objects;
-    if is_uniform(view)
-        && view
-            .registrations
-            .iter()
-            .all(|(one, _)| one.host_parameters.as_ref().is_none_or(|host| host.sized.is_empty()))
-    {
+    let is_sized =
+        |one: &Registration| one.host_parameters.as_ref().is_some_and(|host| !host.sized.is_empty());
+    if is_uniform(view) && !view.registrations.iter().any(|(one, _)| is_sized(one)) {
         return;
     }
     let readable = (0..objects.len()).filter(|index| objects[*index].has_names()).collect();
@@ -57,12 +54,12 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
         let layouts = id.map_or(&[][..], |id| &table[id as usize]);
         let host = registration.host_parameters.as_deref();
         let (wording, fault) = match host.and_then(|host| against_host(view, host, layouts)) {
-            Some(fault) => (&WORDING, Some(fault)),
+            Some(fault) => (&AGAINST_HOST, Some(fault)),
             None => (&BETWEEN_TARGETS, between_targets(view, registration, layouts)),
         };
-        if let Some((affected, detail)) =
-            fault.map(|(set, detail)| (set.and(&view.judged), detail)).filter(|(set, _)| !set.is_empty())
-        {
+        let Some((differing, detail)) = fault else { continue };
+        let affected = differing.and(&view.judged);
+        if !affected.is_empty() {
             let symbol = Symbol { detail: Some(detail), ..view.symbol(registration, &affected) };
             found.push(view.observe(wording, symbol).advise(Topic::Fix, FIX));
         }
@@ -90,13 +87,12 @@ fn against_host(
 ) -> Option<(ObjectSet, String)> {
     let (mut affected, mut detail) = (ObjectSet::default(), None);
     for (layout, set) in layouts {
-        // A compiler that drops or splits arguments leaves no way to tell which is which.
         let arguments = view.module.device.layouts.get(*layout);
-        let mut sized = host
-            .sized
-            .iter()
-            .filter(|_| arguments.len() == host.count)
-            .map(|one| (one, u64::from(arguments[one.index].size)));
+        // A compiler that drops or splits arguments leaves no way to tell which is which.
+        if arguments.len() != host.count {
+            continue;
+        }
+        let mut sized = host.sized.iter().map(|one| (one, u64::from(arguments[one.index].size)));
         if let Some((parameter, size)) = sized.find(|(parameter, size)| !fits(parameter, *size)) {
             affected = affected.or(set);
             detail.get_or_insert_with(|| {

@@ -52,7 +52,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
     let is_stub = host.contains(name::STUB_PREFIX);
     let Some(twin) = twin else {
         // A name too long for Microsoft's ABI is only its MD5, which no twin can be paired with.
-        let cause = if host.starts_with("??@") {
+        let cause = if host.starts_with(name::MD5_PREFIX) {
             Cause::HostAbiName
         } else if is_stub {
             Cause::StubName
@@ -79,6 +79,7 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
     {
         return said(Cause::LambdaNumber, "only the number of a lambda differs");
     }
+    let is_same_source_name = || name::identity(host) == name::identity(device);
     match &twin.mismatch {
         Some(Mismatch { texts, .. }) if only(Way::Convention) => {
             let [host, device] =
@@ -90,10 +91,10 @@ fn classify(miss: &Miss, twin: Option<&Twin>) -> (Cause, Option<String>) {
         }
         Some(mismatch) if !differences.is_empty() => described(mismatch),
         _ if is_stub => said(Cause::StubName, "the host registers the name of the launch stub"),
-        _ if name::identity(host) == name::identity(device) => match twin.stray.local {
-            true => said(Cause::NotExported, "the device has only a local copy"),
-            false => said(Cause::UnitHash, "only the hash of the compilation unit differs"),
-        },
+        _ if is_same_source_name() && twin.stray.local => {
+            said(Cause::NotExported, "the device has only a local copy")
+        }
+        _ if is_same_source_name() => said(Cause::UnitHash, "only the hash of the compilation unit differs"),
         _ if name::is_template(host) => {
             said(Cause::TemplateArgument, "the mangled names differ in a template argument")
         }
@@ -125,17 +126,18 @@ fn described(Mismatch { differences, texts }: &Mismatch) -> (Cause, Option<Strin
 
 /// For 64 against 32, or a factor of two between GPUs of different wave sizes.
 fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
+    const LANES_IN_THE_HOST_PASS: u8 = 64;
     let lanes = |set: &ObjectSet| {
         let (_, object) = view.objects(set).next()?;
         let stated = object.kernels.first().map(|kernel| kernel.wave_size).filter(|lanes| *lanes != 0);
         Some(stated.unwrap_or(object.target.default_wave_size()))
     };
     let device_lanes = lanes(&twin.stray.on).filter(|_| view.module.runtime == Runtime::Hip)?;
-    let host_lanes = lanes(&miss.having).unwrap_or(64);
+    let host_lanes = lanes(&miss.having).unwrap_or(LANES_IN_THE_HOST_PASS);
     let targets = text::briefly_listed(&view.targets(&twin.stray.on));
     twin.mismatch.as_ref()?.differences.iter().find_map(|difference| {
         let Way::Numbers(host, device) = difference.way else { return None };
-        let doubled = host.checked_mul(2) == Some(device) || device.checked_mul(2) == Some(host);
+        let doubled = difference.way.is_a_factor_of_two();
         let (host_lanes, device_lanes) = match (host, device) {
             (64, 32) | (32, 64) if host_lanes == device_lanes => (host as u8, device as u8),
             _ => (host_lanes, device_lanes),

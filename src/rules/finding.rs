@@ -97,6 +97,11 @@ impl fmt::Display for PackageName {
 }
 
 impl Finding {
+    /// The first line of source that is known for any of its names.
+    pub(crate) fn location(&self) -> Option<&Location> {
+        self.symbols.iter().find_map(|symbol| symbol.location.as_ref())
+    }
+
     pub(crate) fn advise(&mut self, advice: Advice) {
         self.notes.push(advice.to_string());
         self.advice.push(advice);
@@ -154,6 +159,7 @@ struct SymbolEntry<'s> {
 
 /// Demangling is most of the work of writing, so it is done in parallel, a batch at a time.
 fn symbols<S: Serializer>(symbols: &[Symbol], serializer: S) -> Result<S::Ok, S::Error> {
+    const BATCH: usize = 512;
     fn entry(symbol: &Symbol) -> SymbolEntry<'_> {
         SymbolEntry {
             name: &symbol.name,
@@ -169,5 +175,5 @@ fn symbols<S: Serializer>(symbols: &[Symbol], serializer: S) -> Result<S::Ok, S:
         }
     }
     serializer
-        .collect_seq(symbols.chunks(512).flat_map(|batch| batch.par_iter().map(entry).collect::<Vec<_>>()))
+        .collect_seq(symbols.chunks(BATCH).flat_map(|batch| batch.par_iter().map(entry).collect::<Vec<_>>()))
 }

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::observation::{Group, Observation, Wording};
+use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gpu::{self, Gpu, Platform, Processor, Target};
@@ -37,12 +37,12 @@ static FAILS_ASSERTION: Wording = Wording {
     at_run_time: |group| failure(group, "device-side assert triggered"),
 };
 
-fn headline(group: &Group, singular: &'static str, plural: &'static str) -> String {
+fn headline(group: &Grouped, singular: &'static str, plural: &'static str) -> String {
     let verb = text::agreeing(group.symbols.len(), singular, plural);
     format!("{} {verb} on {}", group.counted("kernel"), text::briefly_listed(group.targets))
 }
 
-fn failure(group: &Group, on_cuda: &str) -> String {
+fn failure(group: &Grouped, on_cuda: &str) -> String {
     match group.runtime {
         Runtime::Hip => "a launch aborts the program with HSA_STATUS_ERROR_EXCEPTION".into(),
         Runtime::Cuda => format!("a launch fails with \"{on_cuda}\""),
@@ -94,7 +94,7 @@ pub fn check(view: &View, platform: &Platform, found: &mut Vec<Observation>) {
             if real.is_empty() {
                 symbol.detail = Some("no target has a real body".into());
             } else {
-                let detail = Some(format!("the real body is on {}", text::listed(&real_on, 8)));
+                let detail = Some(format!("the real body is on {}", text::listed(&real_on, TARGETS_SHOWN)));
                 symbol = Symbol { detail, device_targets: real_on.clone(), ..symbol };
             }
             let (likely_cause, fix) = explanation(&hollow_on, &view.targets(having), &real_on, platform);
@@ -107,6 +107,7 @@ pub fn check(view: &View, platform: &Platform, found: &mut Vec<Observation>) {
     }
 }
 
+const TARGETS_SHOWN: usize = 8;
 const IF_INSTALLED: &str =
     "nothing, unless a launch fails or its results are wrong: libraries choose kernels at run time";
 

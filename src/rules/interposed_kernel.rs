@@ -9,7 +9,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::observation::{self, Group, Observation, Wording};
+use super::observation::{self, Grouped, Observation, Wording};
 use super::whole::Observed;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gap::Gap;
@@ -43,7 +43,7 @@ static OTHER_BODY: Wording = Wording {
     at_run_time: |_| "no error: the first copy runs, whichever of the two is launched".into(),
 };
 
-fn registered_first(group: &Group) -> String {
+fn registered_first(group: &Grouped) -> String {
     let verb = text::agreeing(group.symbols.len(), "is", "are");
     format!("{} {verb} registered first by a module", group.counted("kernel"))
 }

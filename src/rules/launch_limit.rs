@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::observation::{Group, Observation, Wording};
+use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gpu::{Platform, Target, Vendor};
@@ -48,7 +48,7 @@ static SHARED_MEMORY: Wording = Wording {
     at_run_time: |_| "the launch fails with \"invalid argument\"".into(),
 };
 
-fn headline(group: &Group, excess: &str) -> String {
+fn headline(group: &Grouped, excess: &str) -> String {
     format!(
         "the host launches {} with {excess} {}",
         group.counted("kernel"),
@@ -222,7 +222,11 @@ fn tables_of_tunings(outcomes: &[(&Launched, Vec<Failure>)]) -> HashSet<String> 
     let mut families: HashMap<String, (usize, usize)> = HashMap::default();
     for (kernel, failures) in outcomes {
         let (fitting, failing) = families.entry(kernel.family()).or_default();
-        *if failures.is_empty() { fitting } else { failing } += 1;
+        if failures.is_empty() {
+            *fitting += 1;
+        } else {
+            *failing += 1;
+        }
     }
     families.retain(|_, (fitting, failing)| *fitting >= FEWEST_TUNINGS && fitting > failing);
     families.into_keys().collect()

@@ -28,8 +28,9 @@ pub struct Stray<'m> {
     pub local: bool,
 }
 
+/// Those of one qualified name, as `name::family` gives it.
 #[derive(Default)]
-pub struct Family<'m, 'a> {
+pub struct Namesakes<'m, 'a> {
     pub misses: Vec<Miss<'m, 'a>>,
     pub strays: Vec<Stray<'m>>,
 }
@@ -41,7 +42,7 @@ pub enum Wanted {
 }
 
 /// The misses and the strays that share their qualified names, in the order of registration.
-pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>> {
+pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Namesakes<'m, 'a>> {
     let mut registrations = view
         .registrations
         .iter()
@@ -58,7 +59,7 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
         Wanted::Variables => NameTable::of_variables(device),
     };
     let (nowhere, mut is_registered) = (Presence::default(), vec![false; device.names.count()]);
-    let (mut families, mut positions) = (Vec::<Family>::new(), HashMap::<String, usize>::default());
+    let (mut families, mut positions) = (Vec::<Namesakes>::new(), HashMap::<String, usize>::default());
     for (registration, id) in registrations {
         let found = id.map_or(&nowhere, |id| table.get(id));
         if let Some(id) = id {
@@ -68,7 +69,9 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
         if !lacking.is_empty() && !registration.unreferenced {
             let name = text::lossy(registration.name);
             let position = *positions.entry(name::family(&name)).or_insert(families.len());
-            families.resize_with(families.len().max(position + 1), Family::default);
+            if position == families.len() {
+                families.push(Namesakes::default());
+            }
             let (having, hiding) = (found.exported.clone(), found.local.clone());
             families[position].misses.push(Miss { registration, name, having, lacking, hiding });
         }
@@ -98,6 +101,7 @@ pub fn misses<'m, 'a>(view: &View<'m, 'a>, wanted: Wanted) -> Vec<Family<'m, 'a>
 /// The usual case, told with one counter for each name in place of its sets of targets.
 fn are_on_every_target(view: &View, mut kernels: impl Iterator<Item = Option<NameId>>) -> bool {
     let objects = &view.module.device.objects;
+    // For each name: how many code objects have it, from the first on without a break.
     let mut unbroken = vec![0u32; view.module.device.names.count()];
     for (index, object) in (0..).zip(objects) {
         for kernel in object.kernels.iter().filter(|kernel| !kernel.local) {

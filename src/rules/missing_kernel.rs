@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::lookup::{self, Miss, Stray, Wanted};
-use super::observation::{Group, Observation, Wording};
+use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Cause, Rule, cause, twins};
 use crate::model::{ObjectSet, Runtime};
@@ -32,11 +32,11 @@ static PARTIAL: Wording = Wording {
 pub const OPENMP_FAILURE: &str =
     "libomptarget cannot load the image, so the program aborts or stays on the host";
 
-fn headline(group: &Group) -> String {
+fn headline(group: &Grouped) -> String {
     format!("{} {} that the host registers", group.targets_that("lacks", "lack"), group.counted("kernel"))
 }
 
-fn failure(group: &Group) -> String {
+fn failure(group: &Grouped) -> String {
     match group.runtime {
         Runtime::Hip => format!("aborts with \"Cannot find Symbol with name: {}\"", group.first_name()),
         Runtime::Cuda => "fails with \"named symbol not found\" or \"invalid device function\"".into(),

@@ -1,13 +1,13 @@
-//! `missing-target`.
+//! `missing-target`. This file judges a package's own code, `side_files` the files that a library
+//! loads for each GPU, and `vendors` whether there is any code for the GPU's vendor.
+
+pub mod side_files;
+pub mod vendors;
 
 use super::whole::Observed;
 use super::{Observation, Rule, Topic};
-use crate::coverage::{Assessed, Assessment, Fit, Group, Need, Part, PartKind, requirements_of_code};
+use crate::coverage::{Assessed, Assessment, Fit, Group, Need, PartKind, requirements_of_code};
 use crate::gpu::{self, Driver, Gpu, Platform, Target, Vendor};
-use crate::input::Origin;
-use crate::inventory::side_files::Lack;
-use crate::inventory::{Family, File, Inventory, ModuleFacts};
-use crate::model::Loading;
 use crate::text;
 
 pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observed: &mut Observed) {
@@ -23,7 +23,7 @@ pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observ
         if let Some(family) = part.family
             && let Some(lack) = family.lack_for(&platform.modes(gpu))
         {
-            observed.add(&part.origin, no_side_files(family, lack, gpu));
+            observed.add(&part.origin, side_files::lacking(family, lack, gpu));
         }
         if one.standing.is_usable() && (part.kind == PartKind::Registered || one.is_main) {
             let path = &part.file.origin.path;
@@ -86,51 +86,6 @@ fn flags_for(gpu: &Gpu) -> String {
     }
 }
 
-fn no_side_files(family: &Family, lack: Lack, gpu: &Gpu) -> Observation {
-    let what = match lack {
-        Lack::Everything => "files",
-        Lack::Catalogue => "TensileLibrary catalogue",
-        Lack::Code => "code objects",
-    };
-    let message = format!("{} has no {what} for {gpu} in {}", family.library.name, family.folder);
-    let mut observation = side_file_observation(family, vec![gpu.target().clone()], message);
-    let present = Target::by_age(family.targets());
-    if !present.is_empty() {
-        observation =
-            observation.advise(Topic::Detail, format!("the folder serves {}", text::all_listed(&present)));
-    }
-    match override_advice(gpu, &present) {
-        Some(advice) => observation.advise(Topic::IfInstalled, format!("or {advice}")),
-        None => observation,
-    }
-}
-
-fn side_file_observation(family: &Family, targets: Vec<Target>, message: String) -> Observation {
-    let library = family.library;
-    Observation::new(Rule::MissingTarget, "side-files", Vec::new(), targets, message)
-        .advise(
-            Topic::AtRunTime,
-            format!("{} aborts at its first use: it cannot read its TensileLibrary", library.name),
-        )
-        .advise(Topic::Fix, "ship the whole folder with the library")
-        .advise(
-            Topic::IfInstalled,
-            format!(
-                "install the package with these files, or set {} to a folder that has them",
-                library.variable
-            ),
-        )
-}
-
-/// Without its folder, a library serves none of the GPUs that it was built for.
-pub fn check_side_files_exist(part: &Part, observed: &mut Observed) {
-    if let Some(family) = part.family.filter(|family| family.targets().is_empty()) {
-        let message =
-            format!("{} has its per-GPU files for no GPU in {}", family.library.name, family.folder);
-        observed.add(&part.origin, side_file_observation(family, Target::sorted(&part.targets()), message));
-    }
-}
-
 fn notes(one: &Assessed, gpu: &Gpu) -> Vec<String> {
     let mut notes = Vec::new();
     let worse = &one.standing.worse_modes;
@@ -170,72 +125,4 @@ fn described(failing: &[Target], modes: usize) -> String {
         }
     }
     text::all_listed(failing)
-}
-
-/// A GPU needs some code of its vendor: in each package that was named, and in the input as a whole.
-pub fn check_vendors(inventory: &Inventory, input: &Origin, platform: &Platform, observed: &mut Observed) {
-    let everything =
-        || inventory.files.iter().chain(&inventory.without_gpu_code).chain(&inventory.unreadable);
-    let has_split_files =
-        inventory.files.iter().flat_map(|file| &file.modules).any(|module| module.container.split);
-    for package in &inventory.named_packages {
-        let is_inside = |file: &&File| file.origin.outer_path() == package.path;
-        let files: Vec<&File> = everything().filter(is_inside).collect();
-        // The device half of a split package holds only kpack archives, which count as the host half's.
-        if !(files.is_empty() && has_split_files) {
-            // Packages that are named together need baseline entries of their own.
-            let installed =
-                if inventory.named_packages.len() > 1 { package.name.clone() } else { String::new() };
-            let origin = Origin { path: package.path.clone(), installed, ..Origin::default() };
-            check_scope(&files, "the package", &origin, platform, observed);
-        }
-    }
-    if inventory.named_packages.is_empty() {
-        check_scope(&Vec::from_iter(everything()), "the input", input, platform, observed);
-    }
-}
-
-fn check_scope(files: &[&File], scope: &str, origin: &Origin, platform: &Platform, observed: &mut Observed) {
-    let is_read = |file: &&File| file.gaps.is_empty() || !file.modules.is_empty();
-    if !files.is_empty() && !files.iter().any(is_read) {
-        return;
-    }
-    let modules = || files.iter().flat_map(|file| &file.modules);
-    // SYCL's code may be for any GPU, and no rule judges it.
-    if files.iter().any(|file| file.has_sycl) {
-        return;
-    }
-    let is_served = |gpu: &Gpu| {
-        let loads = |module: &ModuleFacts| gpu.modes().iter().any(|mode| module.chosen_by(mode).is_some());
-        modules()
-            .any(|module| module.is_for(gpu.vendor()) && (module.loading != Loading::Idle || loads(module)))
-    };
-    let scope =
-        if files.iter().all(is_read) { scope.into() } else { format!("what could be read of {scope}") };
-    for vendor in Vendor::ALL {
-        let runtime = match vendor {
-            Vendor::Amd => "HIP",
-            Vendor::Nvidia => "CUDA",
-        };
-        let gpus: Vec<&Gpu> =
-            platform.gpus.iter().filter(|gpu| gpu.vendor() == vendor && !is_served(gpu)).collect();
-        if gpus.is_empty() {
-            continue;
-        }
-        let names = text::listed(&Vec::from_iter(gpus.iter().map(ToString::to_string)), 6);
-        let message = match modules().next() {
-            Some(_) => format!("{scope} has no {runtime} code for {names}"),
-            None => format!("{scope} has no GPU code at all, so none for {names}"),
-        };
-        let targets = Target::sorted(gpus.iter().map(|gpu| gpu.target()));
-        let mut observation =
-            Observation::new(Rule::MissingTarget, "no-vendor", Vec::new(), targets, message);
-        if modules().next().is_none() {
-            observation = observation.advise(
-                Topic::LikelyCause,
-                "it is a build for the CPU, or compiles its kernels at run time, which cannot be checked",
-            );
-        }
-        observed.add(origin, observation);
-    }
 }

@@ -38,9 +38,8 @@ pub use finding::{Finding, PackageName, Severity, Symbol};
 pub use launch_limit::limits::{Bound, LARGEST_BLOCK, largest_block};
 pub use missing_target::override_advice;
 pub use observation::{Observation, group};
-pub use runtime_too_old::{
-    check_variables as check_variables_registered_twice, describe as describe_need, upgrade as upgrade_advice,
-};
+pub use runtime_too_old::registered_twice::check as check_variables_registered_twice;
+pub use runtime_too_old::{describe as describe_need, upgrade as upgrade_advice};
 pub use source_lines::add_source_lines;
 use view::View;
 
@@ -76,6 +75,6 @@ pub fn apply(scanned: &Scanned, platform: &Platform) -> Judged {
     let gaps = interposed_kernel::check(scanned, platform, &mut found);
     name_collision::check(binary, &mut found);
     handle_mismatch::check(binary, &mut found);
-    runtime_too_old::check_variables(binary, platform, &mut found);
+    runtime_too_old::registered_twice::check(binary, platform, &mut found);
     Judged { observations: found, gaps }
 }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Rule;
-use super::Symbol;
 use super::observation::{self, Observation, Wording};
+use super::{Rule, Symbol};
 use crate::gpu::Target;
 use crate::model::{Binary, Registration};
 use crate::{name, text};
@@ -55,24 +54,15 @@ pub fn check(binary: &Binary, found: &mut Vec<Observation>) {
             let owner = *by_handle.entry(registration.handle).or_insert(registration);
             let identity = |one: &Registration| name::identity(&text::lossy(one.name));
             let (detail, wording, [likely_cause, fix]) = if namesake.handle != registration.handle {
+                let [first, second] = [namesake, registration].map(handle);
                 (
-                    format!(
-                        "the handles {} and {} are both registered under it",
-                        handle(namesake),
-                        handle(registration)
-                    ),
+                    format!("the handles {first} and {second} are both registered under it"),
                     &ONE_NAME,
                     SHARED_NAME,
                 )
             } else if owner.name != registration.name && identity(owner) != identity(registration) {
-                (
-                    format!(
-                        "its handle is already registered as {}",
-                        name::shorten(&name::readable(&text::lossy(owner.name)), 72)
-                    ),
-                    &ONE_HANDLE,
-                    SHARED_HANDLE,
-                )
+                let detail = format!("its handle is already registered as {}", briefly(owner.name));
+                (detail, &ONE_HANDLE, SHARED_HANDLE)
             } else {
                 continue;
             };
@@ -97,10 +87,12 @@ fn must_be_unique(registration: &Registration) -> bool {
 
 fn handle(registration: &Registration) -> String {
     let own_name = registration.host_symbol().filter(|symbol| *symbol != registration.name);
-    own_name.map_or_else(
-        || format!("at {:#x}", registration.handle),
-        |symbol| name::shorten(&name::readable(&text::lossy(symbol)), 72),
-    )
+    own_name.map_or_else(|| format!("at {:#x}", registration.handle), briefly)
+}
+
+fn briefly(name: &[u8]) -> String {
+    const WIDTH: usize = 72;
+    name::shorten(&name::readable(&text::lossy(name)), WIDTH)
 }
 
 #[cfg(test)]

@@ -36,17 +36,18 @@ enum Words {
 pub struct Wording {
     pub rule: Rule,
     pub kind: &'static str,
-    pub headline: fn(&Group) -> String,
-    pub at_run_time: fn(&Group) -> String,
+    pub headline: fn(&Grouped) -> String,
+    pub at_run_time: fn(&Grouped) -> String,
 }
 
-pub struct Group<'g> {
+/// The names of one finding.
+pub struct Grouped<'g> {
     pub runtime: Runtime,
     pub targets: &'g [Target],
     pub symbols: &'g [Symbol],
 }
 
-impl Group<'_> {
+impl Grouped<'_> {
     pub fn counted(&self, noun: &str) -> String {
         text::counted(self.symbols.len(), noun)
     }
@@ -62,8 +63,9 @@ impl Group<'_> {
 
     /// The first name as the runtime's messages give it, cut short.
     pub fn first_name(&self) -> String {
+        const LONGEST: usize = 40;
         let name = &self.symbols[0].name;
-        name.char_indices().nth(40).map_or_else(|| name.clone(), |(end, _)| format!("{}…", &name[..end]))
+        name.char_indices().nth(LONGEST).map_or_else(|| name.clone(), |(end, _)| format!("{}…", &name[..end]))
     }
 }
 
@@ -167,7 +169,7 @@ fn finding(origin: &Origin, run: &[usize], observations: &mut [Observation]) -> 
     let message = match &first.words {
         Words::Fixed(message) => message.clone(),
         Words::Counted(wording, runtime) => {
-            let group = Group { runtime: *runtime, targets: &first.targets, symbols: &symbols };
+            let group = Grouped { runtime: *runtime, targets: &first.targets, symbols: &symbols };
             advice.push(Advice { topic: Topic::AtRunTime, text: (wording.at_run_time)(&group) });
             (wording.headline)(&group)
         }

@@ -1,18 +1,17 @@
 //! `runtime-too-old`.
 
+pub mod registered_twice;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
-
-use super::observation::{self, Wording};
 use super::whole::Observed;
 use super::{Observation, Rule, Severity, Topic};
 use crate::coverage::{
-    Assessment, Excuse, Fit, Group, Load, Need, Part, PartKind, Requirement, requirements_of_code,
+    self, Assessment, Excuse, Fit, Group, Load, Need, Part, PartKind, Requirement, requirements_of_code,
     requirements_of_file,
 };
-use crate::gpu::{Driver, Gpu, Platform, Release, Target, Vendor, Version};
-use crate::model::{Binary, Kind, Runtime};
+use crate::gpu::{Driver, Gpu, Platform, Target, Vendor, Version};
+use crate::inventory::SketchIndex;
 
 pub fn check(group: &Group, assessment: &Assessment, platform: &Platform, observed: &mut Observed) {
     let gpu = assessment.gpu;
@@ -43,15 +42,13 @@ pub fn check_own_targets(group: &Group, platform: &Platform, observed: &mut Obse
         let parts = group.parts.iter().filter(|part| part.vendor == vendor);
         let judged: Vec<(&Part, Unmet)> =
             parts.map(|part| (part, Unmet::of_all_code(part, version))).collect();
-        let usable: Vec<&Part> =
-            judged.iter().filter(|(_, unmet)| unmet.0.is_empty()).map(|(part, _)| *part).collect();
+        let usable =
+            judged.iter().filter(|(part, unmet)| part.kind == PartKind::Registered && unmet.0.is_empty());
+        let usable = SketchIndex::new(usable.map(|(part, _)| (&part.file.sketch, ())));
         let has_registered_code = judged.iter().any(|(part, _)| part.kind == PartKind::Registered);
         for (part, unmet) in judged.into_iter().filter(|(_, unmet)| !unmet.0.is_empty()) {
             // Packages ship one build of a library for each toolkit, and pick the one that fits.
-            let is_sibling = |other: &&Part| {
-                other.kind == PartKind::Registered && part.file.sketch.is_mostly_within(&other.file.sketch)
-            };
-            if !usable.iter().any(is_sibling) {
+            if usable.siblings_of(&part.file.sketch).next().is_none() {
                 let is_optional = has_registered_code && part.kind != PartKind::Registered;
                 let severity = if is_optional { Severity::Warning } else { Severity::Error };
                 unmet.report(group, part, version, None, severity, observed);
@@ -78,10 +75,7 @@ impl Unmet {
     }
 
     fn of_all_code(part: &Part, version: Version) -> Self {
-        let unmet = |mut all: Vec<Requirement>| {
-            all.retain(|requirement| !requirement.is_met_by(Some(version)));
-            all
-        };
+        let unmet = |requirements| coverage::unmet(requirements, Some(version));
         let mut loads = Vec::new();
         for build in &part.builds {
             let module = build.example;
@@ -154,14 +148,12 @@ fn observe(
     modules: Vec<usize>,
     targets: Vec<Target>,
 ) -> Observation {
-    let (what, needs) = (
-        describe(&requirement.need),
-        match (requirement.since, requirement.exact) {
-            (Some(since), true) => format!("which needs {since} or later"),
-            (Some(since), false) => format!("which needs {since} at the least"),
-            (None, _) => "nor is any release known to".into(),
-        },
-    );
+    let what = describe(&requirement.need);
+    let needs = match requirement.since {
+        Some(since) if requirement.exact => format!("which needs {since} or later"),
+        Some(since) => format!("which needs {since} at the least"),
+        None => "nor is any release known to".into(),
+    };
     let runtime = match vendor {
         Vendor::Amd => named(vendor, version),
         Vendor::Nvidia => format!("a {} driver", named(vendor, version)),
@@ -235,39 +227,5 @@ fn consequence(need: &Need, vendor: Vendor) -> (&'static str, Option<&'static st
             "launches fail with \"the provided PTX was compiled with an unsupported toolchain\"",
             Some("add a cubin for the GPU, or build with a toolkit no newer than the driver"),
         ),
-    }
-}
-
-static REGISTERED_TWICE: Wording = Wording {
-    rule: Rule::RuntimeTooOld,
-    kind: "registered-twice",
-    headline: |group| {
-        format!("the host registers {} twice, which ROCm takes only from 6.3 on", group.counted("variable"))
-    },
-    at_run_time: |_| "an abort at start-up with \"Cannot register Static Global Var\"".into(),
-};
-
-/// With -fgpu-rdc, each source that uses an inline or template variable registers the one shadow.
-pub fn check_variables(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>) {
-    let Some((since, _)) = Release::first_to_read("variable-twice") else { return };
-    if platform.runtime_version(Vendor::Amd).is_none_or(|release| release >= since) {
-        return;
-    }
-    let mut seen = HashSet::default();
-    for (index, module) in
-        binary.modules.iter().enumerate().filter(|(_, module)| module.runtime == Runtime::Hip)
-    {
-        for variable in
-            module.registrations.iter().filter(|one| one.kind == Kind::Variable && one.size != Some(0))
-        {
-            if !seen.insert((variable.handle, variable.name)) {
-                let symbol = observation::symbol(index, variable, module.device.targets().into());
-                let observation = Observation::of_name(&REGISTERED_TWICE, module.runtime, symbol).explained(
-                    "it is an inline or template variable that several -fgpu-rdc sources use",
-                    "define it in one source, and declare it extern in the others",
-                );
-                found.push(observation.advise(Topic::IfInstalled, upgrade(Vendor::Amd, since)));
-            }
-        }
     }
 }

@@ -17,6 +17,7 @@ use crate::name::{self, Difference, Entity, Way};
 const FEW: usize = 32;
 /// Otherwise this many on either side of the name in each bucket.
 const REACH: usize = 2;
+/// A name keeps so many equally good twins, in case other names take some.
 const MOST_TIED: usize = 4;
 
 pub struct Twin<'s, 'm> {
@@ -72,8 +73,8 @@ pub fn pair<'s, 'm>(missing: &[&str], strays: &[&'s Stray<'m>]) -> Vec<Option<Tw
         });
         let mut ranked: Vec<_> = ranked.collect();
         ranked.sort_by_key(|(distance, ..)| *distance);
-        let least = ranked.first().map(|((weight, ..), ..)| *weight);
-        let tied = ranked.into_iter().take_while(|((weight, ..), ..)| Some(*weight) == least);
+        let least = ranked.first().map(|(distance, ..)| distance.weight);
+        let tied = ranked.into_iter().take_while(|(distance, ..)| Some(distance.weight) == least);
         tied.take(MOST_TIED).map(|(_, index, twin)| (index, twin)).collect()
     };
     share_out(missing.par_iter().map(best).collect(), candidates.len())
@@ -95,7 +96,8 @@ fn share_out<'s, 'm>(
     choices.into_iter().map(|tied| tied.into_iter().next().map(|(_, twin)| twin)).collect()
 }
 
-/// The buckets of a name: one that holds all, one for its lambdas, and one for each argument.
+/// The buckets of a name: one that holds all, one for its arguments, one for its lambdas, and one
+/// for each argument that is left out.
 fn keys(name: &str, entity: Option<&Entity>) -> Vec<u64> {
     let hasher = FixedState::default();
     let arguments = entity.map(Entity::argument_keys).unwrap_or_default();
@@ -120,25 +122,42 @@ fn compare<'s, 'm>(host: Option<&Entity>, candidate: &Candidate<'s, 'm>) -> Opti
     Some(Twin { stray: candidate.stray, mismatch: Some(Mismatch { differences, texts }) })
 }
 
-/// Slips that compilers are known to make count for less than other differences.
-fn distance(name: &str, twin: &Twin) -> (usize, bool, usize) {
-    let weight = |difference: &Difference| match difference.way {
-        _ if !difference.certain => 1,
-        Way::LambdaNumber | Way::Convention => 1,
-        Way::Numbers(host, device)
-            if host.checked_mul(2) == Some(device) || device.checked_mul(2) == Some(host) =>
-        {
-            6
-        }
-        Way::Numbers(..) => 8,
-        Way::Other => 9,
-        Way::Count(..) => 20,
+/// How much each kind of difference speaks against a twin. Slips that compilers are known to make
+/// count for less than others.
+mod weight {
+    pub const KNOWN_SLIP: usize = 1;
+    /// As between two wave sizes.
+    pub const FACTOR_OF_TWO: usize = 6;
+    pub const OTHER_NUMBER: usize = 8;
+    pub const OTHER_TYPE: usize = 9;
+    pub const OTHER_COUNT: usize = 20;
+    pub const NOT_COMPARABLE: usize = 1000;
+}
+
+/// The least is the likeliest twin. Later fields only order those of equal weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Distance {
+    weight: usize,
+    is_empty: bool,
+    bytes_after_common_start: usize,
+}
+
+fn distance(name: &str, twin: &Twin) -> Distance {
+    let weight_of = |difference: &Difference| match difference.way {
+        _ if !difference.certain => weight::KNOWN_SLIP,
+        Way::LambdaNumber | Way::Convention => weight::KNOWN_SLIP,
+        Way::Numbers(..) if difference.way.is_a_factor_of_two() => weight::FACTOR_OF_TWO,
+        Way::Numbers(..) => weight::OTHER_NUMBER,
+        Way::Other => weight::OTHER_TYPE,
+        Way::Count(..) => weight::OTHER_COUNT,
     };
-    let total = match &twin.mismatch {
-        Some(mismatch) => mismatch.differences.iter().map(weight).sum(),
-        None if name::without_lambda_numbers(name) == name::without_lambda_numbers(&twin.stray.name) => 1,
-        None => 1000,
+    let weight = match &twin.mismatch {
+        Some(mismatch) => mismatch.differences.iter().map(weight_of).sum(),
+        None if name::without_lambda_numbers(name) == name::without_lambda_numbers(&twin.stray.name) => {
+            weight::KNOWN_SLIP
+        }
+        None => weight::NOT_COMPARABLE,
     };
     let shared = name.bytes().zip(twin.stray.name.bytes()).take_while(|(one, other)| one == other).count();
-    (total, twin.stray.solid.is_empty(), name.len() - shared)
+    Distance { weight, is_empty: twin.stray.solid.is_empty(), bytes_after_common_start: name.len() - shared }
 }

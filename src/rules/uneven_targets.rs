@@ -14,6 +14,8 @@ const BUILDS_SHOWN: usize = 4;
 /// A reader tells a build by so many kernels, which come from so many of its first modules.
 const KERNELS_SHOWN: usize = 2;
 const MODULES_SAMPLED: usize = 16;
+/// The most characters that each of those kernels takes.
+const KERNEL_WIDTH: usize = 48;
 
 /// The modules of one part that some GPUs lack.
 struct Shortfall<'a> {
@@ -82,7 +84,7 @@ fn check_side_files(part: &Part, gpus: &[Gpu], observed: &mut Observed) {
     let lacking = gpus.iter().filter(|gpu| family.lack_for(&gpu.modes()).is_some());
     let lacking = Target::sorted(lacking.map(Gpu::target));
     if !lacking.is_empty() {
-        let (library, gpus) = (family.library.name, text::listed(&lacking, 6));
+        let (library, gpus) = (family.library.name, text::listed(&lacking, text::TARGETS_IN_A_LINE));
         let message =
             format!("{library} is built for {gpus}, but has no files for that in {}", family.folder);
         let observation = Observation::new(Rule::UnevenTargets, "side-files", Vec::new(), lacking, message)
@@ -143,7 +145,7 @@ fn describe(part: &Part, build: &Build) -> String {
         .take(MODULES_SAMPLED)
         .filter_map(|index| part.file.modules[*index].sample.as_deref());
     let kernels: BTreeSet<String> =
-        samples.map(|sample| name::shorten_front(&name::family(sample), 48)).collect();
+        samples.map(|sample| name::shorten_front(&name::family(sample), KERNEL_WIDTH)).collect();
     let kernels: Vec<String> = kernels.into_iter().take(KERNELS_SHOWN).collect();
     let modules = match build.modules[..] {
         [only] => format!("module {only}"),
@@ -152,5 +154,8 @@ fn describe(part: &Part, build: &Build) -> String {
     let holding =
         if kernels.is_empty() { String::new() } else { format!(", with {},", text::all_listed(&kernels)) };
     let verb = text::agreeing(build.modules.len(), "is", "are");
-    format!("{modules}{holding} {verb} built for {}", text::listed(&part.targets_of([build]), 6))
+    format!(
+        "{modules}{holding} {verb} built for {}",
+        text::listed(&part.targets_of([build]), text::TARGETS_IN_A_LINE)
+    )
 }

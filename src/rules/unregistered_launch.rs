@@ -29,6 +29,8 @@ static SKIPPED_BY_LAST_PASS: Wording = Wording {
     at_run_time: |_| format!("{LAUNCH_FAILURE}, even on a GPU that has the code"),
 };
 
+/// The most characters that it takes.
+const NAME_IN_A_HEADLINE: usize = 60;
 const LAUNCH_FAILURE: &str = "the launch fails with \"invalid device function\"";
 
 const BY_ORDER: [&str; 2] = [
@@ -184,7 +186,7 @@ fn unregistered_handle(binary: &Binary, used: &UnregisteredHandle) -> Option<Obs
         (Rule::MissingVariable, "asks the runtime for", failure, UNREGISTERED_VARIABLE)
     };
     let subject = match used.host_symbol {
-        Some(symbol) => name::shorten(&name::readable(&text::lossy(symbol)), 60),
+        Some(symbol) => name::shorten(&name::readable(&text::lossy(symbol)), NAME_IN_A_HEADLINE),
         None => format!("the address {:#x}", used.handle),
     };
     let message = format!("the host {verb} {subject}, which nothing registers");

@@ -37,7 +37,7 @@ pub fn apply(inventory: &Inventory, input: &Origin, settings: &Settings, platfor
         all.notes.extend(observed.notes);
         all.gaps.extend(observed.gaps);
     }
-    missing_target::check_vendors(inventory, input, platform, &mut all);
+    missing_target::vendors::check(inventory, input, platform, &mut all);
     all
 }
 
@@ -52,7 +52,7 @@ fn judge(group: &Group, platform: &Platform) -> Observed {
     }
     // For a vendor of which no GPU was named, the question is about all that the code is built for.
     for part in group.parts.iter().filter(|part| !platform.has_gpu_of(part.vendor)) {
-        missing_target::check_side_files_exist(part, &mut observed);
+        missing_target::side_files::check_any_exist(part, &mut observed);
         uneven_targets::check_own_targets(part, &mut observed);
     }
     runtime_too_old::check_own_targets(group, platform, &mut observed);

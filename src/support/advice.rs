@@ -6,6 +6,8 @@ use crate::gpu::{Driver, Gpu, Target, Vendor, Version};
 use crate::rules::{self, Finding};
 use crate::text;
 
+const TARGETS_SHOWN: usize = 12;
+
 /// The GPUs that call for each kind of advice.
 #[derive(Default)]
 pub struct Remedies<'r> {
@@ -25,7 +27,8 @@ impl Remedies<'_> {
             let is_nvidia = built_for.iter().all(|target| target.vendor() == Vendor::Nvidia);
             let without_ptx =
                 if is_nvidia && built_for.iter().all(Target::is_machine_code) { ", without PTX" } else { "" };
-            let built = if built_for.is_empty() { "no GPU".into() } else { text::listed(built_for, 12) };
+            let built =
+                if built_for.is_empty() { "no GPU".into() } else { text::listed(built_for, TARGETS_SHOWN) };
             sentences.push(format!(
                 "{package} is built for {built}{without_ptx}. Install a build that has {}.",
                 text::all_listed(&wanted)
@@ -38,7 +41,7 @@ impl Remedies<'_> {
             }
         }
         for same in self.too_old.chunk_by(|one, other| one.1 == other.1) {
-            let gpus = text::all_listed(&Vec::from_iter(same.iter().map(|(gpu, _)| label(gpu))));
+            let gpus = labels(same);
             sentences.push(match &same[0] {
                 (gpu, Some(Requirement { since: Some(since), need, .. })) => {
                     format!(
@@ -53,7 +56,7 @@ impl Remedies<'_> {
             });
         }
         for same in self.compiled.chunk_by(|one, other| one.1 == other.1) {
-            let gpus = text::all_listed(&Vec::from_iter(same.iter().map(|(gpu, _)| label(gpu))));
+            let gpus = labels(same);
             let runtime = match same[0].0.vendor() {
                 Vendor::Amd => format!("ROCm {}", same[0].1),
                 Vendor::Nvidia => Driver::describe(same[0].1),
@@ -62,8 +65,7 @@ impl Remedies<'_> {
                 .push(format!("On {gpus}, {package} is compiled at load, which takes {runtime} or later."));
         }
         for same in self.broken.chunk_by(|one, other| std::ptr::eq(one.1, other.1)) {
-            let (gpus, error) =
-                (text::all_listed(&Vec::from_iter(same.iter().map(|(gpu, _)| label(gpu)))), same[0].1);
+            let (gpus, error) = (labels(same), same[0].1);
             let file = text::path::file_name(&error.path);
             sentences.push(format!(
                 "On {gpus}, {package} has a {} error in {file}: {}. `fatlint check --gpu {}` says more.",
@@ -74,4 +76,8 @@ impl Remedies<'_> {
         }
         sentences
     }
+}
+
+fn labels<T>(gpus: &[(&Gpu, T)]) -> String {
+    text::all_listed(&Vec::from_iter(gpus.iter().map(|(gpu, _)| label(gpu))))
 }

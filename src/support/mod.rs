@@ -1,19 +1,22 @@
 //! Will this installation run on this machine? Each package against each GPU.
 
 mod advice;
+mod errors;
 
 use serde::Serialize;
 
 use crate::check::{self, Examined};
 use crate::coverage::{self, Assessment, Fit, Group, Requirement};
+use crate::gap;
 use crate::gpu::{Driver, Gpu, Platform, Release, Target, Vendor};
-use crate::inventory::{File, Inventory, Unchecked};
+use crate::inventory::{Inventory, Unchecked};
 use crate::options::Options;
 use crate::report::json::SCHEMA_VERSION;
-use crate::rules::{Finding, Rule, Severity};
+use crate::rules::Rule;
 use crate::scan::Input;
 use crate::settings::Detail;
 use advice::Remedies;
+use errors::{Errors, OwnError};
 
 /// One GPU for each generation, for when none is named.
 const GENERATIONS: [&str; 18] = [
@@ -119,7 +122,7 @@ impl Support {
     pub fn exit_code(&self) -> u8 {
         let mut verdicts = self.packages.iter().flat_map(|package| &package.gpus);
         let fails = verdicts.any(|one| one.verdict.fails()) || !self.unserved.is_empty();
-        if self.unchecked.is_empty() { u8::from(fails && !self.survey) } else { 2 }
+        gap::exit_code(self.unchecked.is_empty(), fails && !self.survey)
     }
 }
 
@@ -140,11 +143,10 @@ pub fn run(input: Input, options: &Options) -> Support {
     // Two products of one target each keep their column.
     let mut platform = Platform { gpus: options.gpus.clone(), ..options.platform() };
     platform.gpus.retain(|gpu| !survey || has_code(gpu));
-    let errors: Vec<&Finding> =
-        report.findings.iter().filter(|finding| finding.severity == Severity::Error).collect();
+    let errors = Errors::among(&report.findings);
     let with_code = groups.iter().filter(|group| Vendor::ALL.iter().any(|vendor| is_for(group, *vendor)));
     let mut packages: Vec<PackageSupport> =
-        with_code.map(|group| judge(group, &platform, &errors, survey)).collect();
+        with_code.map(|group| judge(group, &platform, &errors.of(group), survey)).collect();
     packages.sort_by_cached_key(|package| (package.name.to_lowercase(), package.path.clone()));
     let sycl = sycl_files(&inventory);
     Support {
@@ -171,18 +173,14 @@ fn is_for(group: &Group, vendor: Vendor) -> bool {
         || modules.any(|module| module.is_for(vendor) && !module.defects.is_empty())
 }
 
-fn judge(group: &Group, platform: &Platform, errors: &[&Finding], survey: bool) -> PackageSupport {
+fn judge(group: &Group, platform: &Platform, errors: &[OwnError], survey: bool) -> PackageSupport {
     let main = Vendor::ALL.into_iter().flat_map(|vendor| group.main_parts(vendor));
     let built_for = Target::by_age(main.flat_map(|part| part.main_targets()).collect());
     let mut advice = Remedies::default();
     let mut gpus = Vec::new();
     for gpu in &platform.gpus {
         let assessment = Assessment::of(group, gpu, platform);
-        let own: Vec<&Finding> = errors
-            .iter()
-            .copied()
-            .filter(|error| strikes(error, group, gpu, assessment.as_ref(), platform))
-            .collect();
+        let own = errors::on_gpu(errors, gpu, assessment.as_ref(), platform);
         let needed = assessment.as_ref().and_then(newest_requirement);
         let is_too_old = own.iter().any(|error| error.rule == Rule::RuntimeTooOld);
         let verdict = match assessment.as_ref().map(|assessment| assessment.fit) {
@@ -240,54 +238,4 @@ fn newest_requirement(assessment: &Assessment) -> Option<Requirement> {
     all.into_iter()
         .max_by_key(|requirement| (requirement.since.is_none(), requirement.since))
         .filter(|_| assessment.fit != Fit::Nothing)
-}
-
-/// Whether an error is this package's, and shows on this GPU.
-fn strikes(
-    error: &Finding,
-    group: &Group,
-    gpu: &Gpu,
-    assessment: Option<&Assessment>,
-    platform: &Platform,
-) -> bool {
-    let file = group
-        .files
-        .binary_search_by(|file| file.origin.path.cmp(&error.path))
-        .ok()
-        .map(|index| group.files[index]);
-    let assessed = || {
-        assessment
-            .iter()
-            .flat_map(|assessment| &assessment.parts)
-            .filter(|one| one.part.origin.path == error.path)
-    };
-    let is_this_gpus = error.targets.contains(gpu.target());
-    match (error.rule, error.kind) {
-        (Rule::MissingTarget | Rule::UnevenTargets, _) | (Rule::RuntimeTooOld, "gpu") => {
-            is_this_gpus && assessed().next().is_some()
-        }
-        (Rule::RuntimeTooOld, _) if error.symbols.is_empty() => {
-            assessed().any(|one| one.standing.fit == Fit::TooOld && one.excuse.is_none())
-        }
-        _ => file.is_some_and(|file| loads_the_fault(error, file, gpu, platform)),
-    }
-}
-
-fn loads_the_fault(error: &Finding, file: &File, gpu: &Gpu, platform: &Platform) -> bool {
-    let modules = file.modules.iter().enumerate();
-    let affected = modules.filter(|(index, module)| {
-        module.is_for(gpu.vendor())
-            && (error.modules.is_empty() || error.modules.binary_search(index).is_ok())
-    });
-    affected.into_iter().any(|(_, module)| {
-        let strikes_in = |mode: &Target| match module.chosen_by(mode) {
-            Some(code) if error.targets.contains(&code.target) => true,
-            // A kpack archive can lack a module that this GPU would load, and an interposed kernel its GPU.
-            chosen => {
-                (chosen.is_none() || error.defect.is_some())
-                    && error.targets.iter().any(|target| target.processor() == mode.processor())
-            }
-        };
-        error.targets.is_empty() || platform.modes(gpu).iter().any(strikes_in)
-    })
 }

@@ -26,3 +26,8 @@ pub fn without_detours(path: &str) -> String {
     }
     parts.join("/")
 }
+
+/// `folder/path`, without detours.
+pub fn resolved(folder: &str, path: &str) -> String {
+    without_detours(&format!("{folder}/{path}"))
+}

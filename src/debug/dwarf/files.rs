@@ -8,7 +8,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 use gimli::{
     DwarfFileType, DwarfPackage, DwarfPackageSections, DwarfSections, DwoId, EndianSlice, LittleEndian,
@@ -16,7 +16,7 @@ use gimli::{
 };
 use object::{CompressionFormat, Object, ObjectSection};
 
-use super::units::{self, Described, Role, Split, Units};
+use super::units::{self, Described, Split, UnitKind, Units};
 use super::{Dwarf, Slice};
 use crate::debug::companion::{Companion, Finder};
 use crate::host::Image;
@@ -98,7 +98,7 @@ fn join_halves<'d>(
         for mut unit in units::describe_all(half)? {
             let skeleton = unit.split.and_then(|split| waiting.remove(&split.id));
             unit.skeleton = skeleton.map(|skeleton| (skeleton.dwarf, skeleton.header));
-            if skeleton.is_some() || unit.role != Role::Source {
+            if skeleton.is_some() || unit.kind != UnitKind::Source {
                 joined.push(unit);
             }
         }
@@ -173,9 +173,11 @@ fn shared_link<'a>(file: &object::File<'a>) -> Option<(&'a [u8], &'a [u8])> {
 
 /// DWARF 5's `.debug_sup`: a version, a flag, a path, and the ID behind its length.
 fn supplement<'a>(file: &object::File<'a>) -> Option<(&'a [u8], &'a [u8])> {
-    let rest = file.section_by_name(".debug_sup")?.data().ok()?.get(3..)?;
+    const VERSION_AND_FLAG: usize = 3;
+    const TERMINATOR_AND_LENGTH: usize = 2;
+    let rest = file.section_by_name(".debug_sup")?.data().ok()?.get(VERSION_AND_FLAG..)?;
     let path = bytes::c_string(rest, 0)?;
-    Some((path, rest.get(path.len() + 2..)?))
+    Some((path, rest.get(path.len() + TERMINATOR_AND_LENGTH..)?))
 }
 
 fn is_shared_file(candidate: &[u8], id: &[u8]) -> bool {
@@ -231,7 +233,8 @@ fn inflated<'a>(section: &object::Section<'a, '_>, inflater: &Inflater) -> Resul
     let codec = match stored.format {
         CompressionFormat::None => return Ok(stored.data.into()),
         CompressionFormat::Zlib => Codec::Zlib,
-        _ => Codec::Zstd,
+        CompressionFormat::Zstandard => Codec::Zstd,
+        _ => bail!("it is compressed in an unknown way"),
     };
     let block = Packed { bytes: stored.data, packing: Some((codec, stored.uncompressed_size)) };
     Ok(inflater.with(block, <[u8]>::to_vec)?.into())

@@ -24,7 +24,7 @@ pub use files::{is_present, with_units};
 use search::{Found, SoughtTypes, search};
 pub use sources::Sources;
 use sources::{Owner, Owners};
-use units::{Role, Units};
+use units::{UnitKind, Units};
 
 type Slice<'d> = EndianSlice<'d, LittleEndian>;
 type Dwarf<'d> = gimli::Dwarf<Slice<'d>>;
@@ -78,8 +78,8 @@ impl<'d> OwnUnit<'d> {
         let keys: HashSet<&str> = sought.iter().copied().filter_map(Sought::key).collect();
         let wanted = SoughtTypes::new(&keys);
         let mut found = Found::default();
-        for part in units.with_imports(index) {
-            found.absorb(&search(&units.all[part], &wanted)?);
+        for unit in units.with_imports(index) {
+            found.absorb(&search(&units.all[unit], &wanted)?);
         }
         let unit = &units.all[index];
         let has_closures = sought.iter().any(|one| one.key().is_none());
@@ -139,22 +139,22 @@ impl Elsewhere {
             |unit: &units::Described| if unit.is_c { Ok(Found::default()) } else { search(unit, &wanted) };
         let each = in_order(units.all.par_iter().map(search))?;
         for (index, unit) in units.all.iter().enumerate() {
-            if unit.is_c || unit.role == Role::Part {
+            if unit.is_c || unit.kind == UnitKind::Partial {
                 continue;
             }
             let mut found = Found::default();
-            units.with_imports(index).into_iter().for_each(|part| found.absorb(&each[part]));
-            elsewhere.add(unit.role, has_kernels(index), found);
+            units.with_imports(index).into_iter().for_each(|unit| found.absorb(&each[unit]));
+            elsewhere.add(unit.kind, has_kernels(index), found);
         }
         Ok(elsewhere)
     }
 
-    fn add(&mut self, role: Role, has_kernels: bool, found: Found) {
+    fn add(&mut self, kind: UnitKind, has_kernels: bool, found: Found) {
         let launches = found.defined.contains_key(LAUNCH_TYPE) || found.declared.contains(LAUNCH_TYPE);
         for (key, definition) in found.defined {
             let known = self.0.entry(key).or_default();
             known.anywhere = known.anywhere.merged(definition.sizes);
-            if let Role::Type { signature } = role {
+            if let UnitKind::Type { signature } = kind {
                 known.signed.push((signature, definition.sizes));
             } else if launches {
                 known.at_launches = known.at_launches.merged(definition.sizes);

@@ -3,7 +3,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::units::{Described, Role, Units};
+use super::units::{Described, UnitKind, Units};
 use crate::debug::symbols;
 use crate::host::Image;
 
@@ -79,7 +79,7 @@ pub enum Owner {
 
 fn by_name<'d>(units: &Units<'d>) -> HashMap<&'d [u8], Vec<usize>> {
     let mut by_name: HashMap<&[u8], Vec<usize>> = HashMap::default();
-    for (index, unit) in units.all.iter().enumerate().filter(|(_, unit)| unit.role == Role::Source) {
+    for (index, unit) in units.all.iter().enumerate().filter(|(_, unit)| unit.kind == UnitKind::Source) {
         by_name.entry(base_name(unit.name)).or_default().push(index);
     }
     by_name

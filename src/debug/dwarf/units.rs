@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use super::{Dwarf, Slice, Unit, in_order};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum UnitKind {
     Source,
     /// What dwz has taken out of several units, which import it.
-    Part,
+    Partial,
     /// One type, to which units refer by its signature.
     Type {
         signature: u64,
@@ -32,7 +32,7 @@ enum Start {
 pub struct Described<'d> {
     pub dwarf: &'d Dwarf<'d>,
     pub header: UnitHeader<Slice<'d>>,
-    pub role: Role,
+    pub kind: UnitKind,
     /// Its source's path.
     pub name: &'d [u8],
     pub is_c: bool,
@@ -61,12 +61,12 @@ impl<'d> Described<'d> {
     fn read(dwarf: &'d Dwarf<'d>, header: UnitHeader<Slice<'d>>) -> Result<Self> {
         let unit = dwarf.unit(header)?;
         let root = unit.entry(header.root_offset())?;
-        let role = match header.type_() {
+        let kind = match header.type_() {
             UnitType::Type { type_signature, .. } | UnitType::SplitType { type_signature, .. } => {
-                Role::Type { signature: type_signature.0 }
+                UnitKind::Type { signature: type_signature.0 }
             }
-            _ if root.tag() == dw::DW_TAG_partial_unit => Role::Part,
-            _ => Role::Source,
+            _ if root.tag() == dw::DW_TAG_partial_unit => UnitKind::Partial,
+            _ => UnitKind::Source,
         };
         let is_c = matches!(
             root.attr_value(dw::DW_AT_language),
@@ -78,7 +78,7 @@ impl<'d> Described<'d> {
         let file = unit.dwo_name()?.and_then(|name| dwarf.attr_string(&unit, name).ok());
         let split = unit.dwo_id.map(|id| Split { id, folder: bytes(unit.comp_dir), file: bytes(file) });
         let (name, imports) = (bytes(unit.name), imports(&unit)?);
-        Ok(Self { dwarf, header, role, name, is_c, split, skeleton: None, imports })
+        Ok(Self { dwarf, header, kind, name, is_c, split, skeleton: None, imports })
     }
 
     pub fn parse(&self) -> gimli::Result<Unit<'d>> {
@@ -118,14 +118,14 @@ fn imports(unit: &Unit) -> Result<Vec<Start>> {
 
 pub struct Units<'d> {
     pub all: Vec<Described<'d>>,
-    parts: HashMap<Start, usize>,
+    partial_units: HashMap<Start, usize>,
 }
 
 impl<'d> Units<'d> {
     /// `shared` are the units of the file that dwz made for several binaries.
     pub fn new(mut all: Vec<Described<'d>>, shared: Vec<Described<'d>>) -> Self {
-        let in_main_file = all.iter().enumerate().filter(|(_, unit)| unit.role == Role::Part);
-        let mut parts: HashMap<Start, usize> =
+        let in_main_file = all.iter().enumerate().filter(|(_, unit)| unit.kind == UnitKind::Partial);
+        let mut partial_units: HashMap<Start, usize> =
             in_main_file.map(|(index, unit)| (Start::InMainFile(unit.root()), index)).collect();
         for mut unit in shared {
             // To a unit there, the shared file is the main one.
@@ -134,10 +134,10 @@ impl<'d> Units<'d> {
                     *import = Start::InSharedFile(offset);
                 }
             }
-            parts.insert(Start::InSharedFile(unit.root()), all.len());
-            all.push(Described { role: Role::Part, ..unit });
+            partial_units.insert(Start::InSharedFile(unit.root()), all.len());
+            all.push(Described { kind: UnitKind::Partial, ..unit });
         }
-        Self { all, parts }
+        Self { all, partial_units }
     }
 
     /// The unit, and each one that it imports directly or through others.
@@ -145,7 +145,9 @@ impl<'d> Units<'d> {
         let mut found = IndexSet::from_iter([index]);
         let mut next = 0;
         while let Some(&unit) = found.get_index(next) {
-            found.extend(self.all[unit].imports.iter().filter_map(|start| self.parts.get(start).copied()));
+            found.extend(
+                self.all[unit].imports.iter().filter_map(|start| self.partial_units.get(start).copied()),
+            );
             next += 1;
         }
         found

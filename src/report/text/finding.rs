@@ -13,6 +13,11 @@ use crate::text::{self, counted};
 
 pub const SYMBOLS_SHOWN: usize = 5;
 const ROWS_SHOWN: usize = 12;
+const TARGETS_SHOWN: usize = 12;
+const MODULES_NUMBERED: usize = 4;
+/// The most characters that a template takes in a table, and a label before a name.
+const TEMPLATE_WIDTH: usize = 60;
+const LABEL_WIDTH: usize = 24;
 
 pub fn color(severity: Severity) -> Style {
     if severity == Severity::Error { ERROR } else { WARNING }
@@ -22,11 +27,11 @@ fn heading(page: &mut Page, finding: &Finding, message: &str, modules: &[usize])
     page.gap();
     let label = format!("{}[{}]", finding.severity.name(), finding.rule);
     page.styled(&[(color(finding.severity), &label), (BOLD, ": "), (BOLD, message)]);
-    let numbers: Vec<String> = modules.iter().take(5).map(usize::to_string).collect();
+    let numbers: Vec<String> = modules.iter().take(MODULES_NUMBERED).map(usize::to_string).collect();
     let modules = match modules.len() {
         0 => String::new(),
         1 => format!(", module {}", numbers[0]),
-        2..=4 => format!(", modules {}", text::all_listed(&numbers)),
+        2..=MODULES_NUMBERED => format!(", modules {}", text::all_listed(&numbers)),
         many => format!(", {}", counted(many, "module")),
     };
     let package = finding.package.as_ref().filter(|_| finding.outer_path == finding.path);
@@ -42,15 +47,18 @@ pub fn finding<'f>(
     said: &mut BTreeSet<&'f Advice>,
 ) {
     heading(page, finding, &finding.message, &finding.modules);
-    let verbose = verbosity == Verbosity::Verbose;
+    body(page, finding, verbosity, said);
+}
+
+fn body<'f>(page: &mut Page, finding: &'f Finding, verbosity: Verbosity, said: &mut BTreeSet<&'f Advice>) {
     if finding.targets.iter().any(|target| !finding.message.contains(target.as_str()))
         && !matches!(finding.rule, Rule::UnevenTargets | Rule::MissingTarget)
     {
-        note(page, Some("targets"), &text::listed(&finding.targets, if verbose { usize::MAX } else { 12 }));
+        note(page, Some("targets"), &text::listed(&finding.targets, verbosity.most(TARGETS_SHOWN)));
     }
-    let shown = if verbose { finding.symbols.len() } else { finding.symbols.len().min(SYMBOLS_SHOWN) };
+    let shown = finding.symbols.len().min(verbosity.most(SYMBOLS_SHOWN));
     for one in &finding.symbols[..shown] {
-        symbol(page, one, color(finding.severity), if verbose { usize::MAX } else { NAME_WIDTH });
+        symbol(page, one, color(finding.severity), verbosity.most(NAME_WIDTH));
     }
     if shown < finding.symbols.len() {
         page.line(&format!(
@@ -77,7 +85,8 @@ fn symbol(page: &mut Page, symbol: &Symbol, color: Style, width: usize) {
         [only] if symbol.device_name.is_some() => only.as_str(),
         _ => "device",
     };
-    let labels = device.len().clamp(if symbol.host_symbol.is_some() { 6 } else { 4 }, 24);
+    let longest_other = if symbol.host_symbol.is_some() { "symbol" } else { "host" };
+    let labels = device.len().clamp(longest_other.len(), LABEL_WIDTH);
     let row = |page: &mut Page, label: &str, text: &str| {
         page.styled(&[(ACCENT, &format!("   {label:labels$}  ")), (PLAIN, text)])
     };
@@ -86,12 +95,12 @@ fn symbol(page: &mut Page, symbol: &Symbol, color: Style, width: usize) {
     match &symbol.device_name {
         Some(twin) => {
             let Contrast { texts, spans } = Contrast::of(&symbol.name, twin);
-            let [host, twin_text] =
+            let [(host, _), (twin_text, column)] =
                 [0, 1].map(|side| name::shorten_around(&texts[side], spans[side].clone(), width));
-            row(page, "host", &host.0);
-            row(page, device, &twin_text.0);
+            row(page, "host", &host);
+            row(page, device, &twin_text);
             if Abi::of(&symbol.name) == Abi::of(twin) {
-                let before: String = twin_text.0.chars().take(twin_text.1).collect();
+                let before: String = twin_text.chars().take(column).collect();
                 pointer = " ".repeat(text::printable(&before).chars().count()) + "^ ";
             } else {
                 row(page, "both", &short(twin));
@@ -100,13 +109,14 @@ fn symbol(page: &mut Page, symbol: &Symbol, color: Style, width: usize) {
         None => row(page, "host", &short(&symbol.name)),
     }
     if let Some(detail) = &symbol.detail {
-        page.styled(&[(PLAIN, &" ".repeat(labels + 5)), (color, &pointer), (color, detail)]);
+        page.styled(&[(PLAIN, &format!("   {:labels$}  ", "")), (color, &pointer), (color, detail)]);
     }
-    symbol.host_symbol.iter().for_each(|own| row(page, "symbol", &short(own)));
-    symbol
-        .location
-        .iter()
-        .for_each(|location| row(page, "at", &format!("{}:{}", location.file, location.line)));
+    if let Some(own) = &symbol.host_symbol {
+        row(page, "symbol", &short(own));
+    }
+    if let Some(location) = &symbol.location {
+        row(page, "at", &format!("{}:{}", location.file, location.line));
+    }
     for sibling in &symbol.siblings {
         row(page, "also", &format!("{} resolves, but may run another lambda's code", short(sibling)));
     }
@@ -140,10 +150,14 @@ pub fn condensed(page: &mut Page, run: &[&Finding]) {
     for (template, row) in rows.iter().take(ROWS_SHOWN) {
         let all = Target::sorted(row.sets.iter().copied().flatten());
         let lacking = match row.sets.len() {
-            1 => text::listed(&all, 4),
+            1 => text::briefly_listed(&all),
             sets => format!("{sets} different sets, out of {}", text::listed(&all, 3)),
         };
-        table.push(vec![text::grouped(row.names.len()), name::shorten_front(template, 60), lacking]);
+        table.push(vec![
+            text::grouped(row.names.len()),
+            name::shorten_front(template, TEMPLATE_WIDTH),
+            lacking,
+        ]);
     }
     page.table("   ", &table);
     if rows.len() > ROWS_SHOWN {
@@ -160,12 +174,10 @@ pub fn condensed(page: &mut Page, run: &[&Finding]) {
 /// A finding without colour, for the formats that carry it as a message.
 pub fn plain(one: &Finding) -> String {
     let mut page = Page::default();
-    finding(&mut page, one, Verbosity::Normal, &mut BTreeSet::new());
-    let body = page.text.lines().skip(2).map(|line| line.strip_prefix("   ").unwrap_or(line));
-    let lines: Vec<String> = [format!("{}: {}", one.path, one.message)]
-        .iter()
-        .map(|line| text::printable(line).into())
-        .chain(body.map(String::from))
-        .collect();
-    lines.join("\n")
+    body(&mut page, one, Verbosity::Normal, &mut BTreeSet::new());
+    let mut message = text::printable(&format!("{}: {}", one.path, one.message)).into_owned();
+    for line in page.text.lines() {
+        message.extend(["\n", line.strip_prefix("   ").unwrap_or(line)]);
+    }
+    message
 }
