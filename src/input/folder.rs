@@ -3,10 +3,11 @@
 //! Links are followed last, so that a file is shown under its own name if it has one here.
 
 use std::collections::VecDeque;
-use std::fs;
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 
 use super::image::{self, Layout};
@@ -15,12 +16,12 @@ use super::{Origin, pipe};
 
 /// How to read what was listed.
 pub enum Job {
-    File,
+    File(PathBuf),
     /// A link to a file that is read under its own name.
-    Alias,
+    Alias(PathBuf),
     Pipe(PathBuf),
     /// A folder that is a container image.
-    Image(Box<Layout>),
+    Image(PathBuf, Box<Layout>),
 }
 
 struct Lister<'w> {
@@ -31,7 +32,7 @@ struct Lister<'w> {
     single: HashSet<PathBuf>,
     /// The real paths of what was excluded, which no link may lead back into.
     excluded: HashSet<PathBuf>,
-    links: VecDeque<Origin>,
+    links: VecDeque<(Origin, PathBuf)>,
     jobs: Vec<(Origin, Job)>,
 }
 
@@ -60,9 +61,8 @@ pub fn jobs(paths: &[&Path], walker: &Walker) -> Vec<(Origin, Job)> {
         };
         walker.report(&origin, lister.add_named(&origin, path));
     }
-    while let Some(link) = lister.links.pop_front() {
-        // A link that leads nowhere, or to a device, is no file to check.
-        let _ = lister.add(&link);
+    while let Some((link, path)) = lister.links.pop_front() {
+        walker.report(&link, lister.add_link(&link, &path));
     }
     lister.jobs
 }
@@ -78,21 +78,29 @@ impl Lister<'_> {
                 self.jobs.push((origin.layer(), Job::Pipe(path.into())));
             }
         } else {
-            self.add(origin)?;
+            let metadata = fs::metadata(path).context("cannot open it")?;
+            ensure!(metadata.is_dir() || metadata.is_file(), "it is not a regular file, a folder or a pipe");
+            self.add(origin, path, &metadata);
         }
         Ok(())
     }
 
-    fn add(&mut self, origin: &Origin) -> Result<()> {
-        let path = origin.on_disk.as_deref().unwrap_or(Path::new(""));
-        let metadata = fs::metadata(path).context("cannot open it")?;
-        if !metadata.is_dir() && !metadata.is_file() {
-            bail!("it is not a regular file, a folder or a pipe");
+    /// A link that leads nowhere, or to a device, is no file to check. One that cannot be followed may be.
+    fn add_link(&mut self, origin: &Origin, path: &Path) -> Result<()> {
+        match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() || metadata.is_file() => self.add(origin, path, &metadata),
+            Err(error) if !leads_nowhere(&error) => return Err(error).context("cannot follow the link"),
+            Ok(_) | Err(_) => {}
         }
+        Ok(())
+    }
+
+    /// For a folder or a regular file.
+    fn add(&mut self, origin: &Origin, path: &Path, metadata: &Metadata) {
         let real = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let is_excluded = real.ancestors().any(|path| self.excluded.contains(path));
         if is_excluded && !origin.named {
-            return Ok(());
+            return;
         }
         if metadata.is_dir() {
             let mut pending = vec![(origin.clone(), real)];
@@ -104,11 +112,10 @@ impl Lister<'_> {
             }
         } else if !real.parent().is_some_and(|folder| self.seen.contains(folder)) && self.single.insert(real)
         {
-            self.jobs.push((origin.clone(), Job::File));
+            self.jobs.push((origin.clone(), Job::File(path.into())));
         } else if !origin.named {
-            self.jobs.push((origin.clone(), Job::Alias));
+            self.jobs.push((origin.clone(), Job::Alias(path.into())));
         }
-        Ok(())
     }
 
     fn list(&mut self, folder: &Origin, real: &Path, pending: &mut Vec<(Origin, PathBuf)>) -> Result<()> {
@@ -123,7 +130,8 @@ impl Lister<'_> {
         {
             entries.retain(|(name, _)| !layout.claims(&name.to_string_lossy()));
             let shown = folder.path.trim_end_matches(std::path::is_separator).into();
-            self.jobs.push((Origin { path: shown, ..folder.clone() }, Job::Image(Box::new(layout))));
+            self.jobs
+                .push((Origin { path: shown, ..folder.clone() }, Job::Image(path.into(), Box::new(layout))));
         }
         let mut links = Vec::new();
         let mut folders = Vec::new();
@@ -133,7 +141,7 @@ impl Lister<'_> {
             let origin = Origin {
                 path: path.to_string_lossy().into(),
                 installed: [&folder.installed, separator, &name.to_string_lossy()].concat(),
-                on_disk: Some(path),
+                on_disk: Some(path.clone()),
                 input: folder.input,
                 ..Origin::default()
             };
@@ -142,15 +150,27 @@ impl Lister<'_> {
             } else if kind.is_dir() {
                 folders.push((origin, real.join(name)));
             } else if kind.is_symlink() {
-                links.push(origin);
+                links.push((origin, path));
             } else if kind.is_file() && (self.single.is_empty() || !self.single.contains(&real.join(name))) {
-                self.jobs.push((origin, Job::File));
+                self.jobs.push((origin, Job::File(path)));
             }
         }
-        links.sort_by(|one, other| one.path.cmp(&other.path));
+        links.sort_by(|one, other| one.0.path.cmp(&other.0.path));
         self.links.extend(links);
         folders.sort_by(|one, other| other.0.path.cmp(&one.0.path));
         pending.extend(folders);
         Ok(())
     }
+}
+
+/// Whether following a link failed because there is nothing at its end.
+fn leads_nowhere(error: &io::Error) -> bool {
+    // Links in a circle have no `ErrorKind` in stable Rust.
+    #[cfg(unix)]
+    const CIRCLE: i32 = libc::ELOOP;
+    /// `ERROR_CANT_RESOLVE_FILENAME`
+    #[cfg(not(unix))]
+    const CIRCLE: i32 = 1921;
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.raw_os_error() == Some(CIRCLE)
 }

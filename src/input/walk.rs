@@ -44,10 +44,10 @@ impl<'w> Walker<'w> {
     }
 
     pub fn run(&self, origin: &Origin, job: &Job) -> Result<()> {
-        let path = origin.on_disk.as_deref().unwrap_or(Path::new(""));
         match job {
-            Job::File => self.read_file(origin, File::open(path).context("cannot open it")?)?,
-            Job::Alias => {
+            Job::File(path) => self.read_file(origin, File::open(path).context("cannot open it")?)?,
+            Job::Alias(path) => {
+                // A failure is reported under the file's own name.
                 let head = File::open(path).and_then(|mut file| stream::head(&mut file));
                 if head.is_ok_and(|head| Format::of(&head).is_none()) {
                     self.visitor.plain_file(origin);
@@ -57,7 +57,7 @@ impl<'w> Walker<'w> {
                 let pipe = pipe::open(path)?;
                 self.descend(origin, None, |walk| stream::read(walk, origin, &mut walk.budget.earn(pipe), 0));
             }
-            Job::Image(layout) => {
+            Job::Image(path, layout) => {
                 self.descend(origin, Some(layout.size_in(path)), |walk| {
                     image::read(walk, origin, layout, &|name| image::part_in_folder(path, name), 0)
                 });

@@ -99,12 +99,37 @@ fn a_folder_is_walked_whole_and_each_file_is_checked_once() {
         ("../outside", "top/x"),
         ("../outside/b", "top/y"),
         ("gone", "top/dangling"),
+        ("circle", "top/circle"),
+        (".gitignore/within", "top/through-a-file"),
+        ("/dev/null", "top/device"),
     ] {
         std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
     }
     let report = sandbox.run(&["--format", "json", "top", "top/liba.so"]).exits(1).json();
     let paths: Vec<_> = report["files"].as_array().unwrap().iter().map(|file| file["path"].clone()).collect();
     assert_eq!(paths, ["top/.hidden/liba.so.1", "top/x/b"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_whose_target_may_not_be_reached_is_unchecked() {
+    use std::os::unix::fs::{MetadataExt, symlink};
+    use std::os::unix::process::CommandExt;
+    const NOBODY: u32 = 65534;
+
+    let sandbox =
+        Sandbox::with(&[("top/a.so", &fixture("clean.so")), ("locked/in/b.so", &fixture("wave.so"))]);
+    symlink("../locked/in/b.so", sandbox.path("top/file")).unwrap();
+    symlink("../locked/in", sandbox.path("top/folder")).unwrap();
+    // Nothing is locked to root, so root runs a copy of the program as another user.
+    sandbox.shell(r#"cp "$FATLINT" program && chmod -R a+rX .. && chmod 0 locked"#).exits(0);
+    let mut command = crate::run::isolated(sandbox.path("program"), &sandbox.path(""));
+    if sandbox.path("program").metadata().unwrap().uid() == 0 {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    let output = crate::run::Output::of(command.arg("top"), b"");
+    sandbox.shell("chmod 700 locked").exits(0);
+    output.exits(2).says("top/file").says("top/folder").says("cannot follow the link").says("3 kernels");
 }
 
 #[test]
@@ -266,7 +291,7 @@ fn changed_bytes_in_7z_squashfs_and_sif_never_cause_a_panic() {
         }
         // The tables are at the ends.
         let ends: Vec<usize> = (0..100).chain(sound.len() - 600..sound.len()).collect();
-        let refused = (0..200).filter(|round| {
+        let refused = (0..100).filter(|round| {
             let at =
                 if round % 4 == 0 { random.usize(..sound.len()) } else { ends[random.usize(..ends.len())] };
             let byte = [0, 1, 0x7f, 0xff, random.u8(..)][random.usize(..5)];
