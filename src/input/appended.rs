@@ -75,14 +75,27 @@ pub fn to_program(file: &[u8]) -> Option<Appended> {
     if is_frozen_python(file) {
         return Some(Appended::Closed("a PyInstaller program"));
     }
+    if is_iso_app_image(file) {
+        return Some(Appended::Closed("an AppImage of the old format"));
+    }
     let extra = bytes::tail(file, end).filter(|extra| !extra.is_empty())?;
     let padding = extra.iter().take(LONGEST_PADDING).take_while(|byte| **byte == 0).count();
-    let is_text = |byte: &&u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-    let text = extra[padding..].iter().take(LONGEST_TEXT).take_while(is_text).count();
+    let text = length_of_text(&extra[padding..extra.len().min(padding + LONGEST_TEXT)]);
     let start = file.len() - extra.len() + padding;
     let mut starts = (start..=start + text)
         .filter(|start| Format::of(&file[*start..]).is_some_and(|format| !format.is_leaf()));
     starts.find_map(|start| Appended::at(file, start)).or_else(|| ends_as_zip(extra).then_some(Appended::Zip))
+}
+
+/// A launcher's settings may be in any language.
+fn length_of_text(bytes: &[u8]) -> usize {
+    let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    text.find(|letter: char| letter.is_ascii_control() && !letter.is_ascii_whitespace()).unwrap_or(text.len())
+}
+
+/// The first AppImages are ISO images, with the program in the 32 KiB that such an image leaves free.
+fn is_iso_app_image(file: &[u8]) -> bool {
+    bytes::slice(file, 8, 3) == Some(b"AI\x01") && bytes::slice(file, 32 << 10, 6) == Some(b"\x01CD001")
 }
 
 /// The record at the end of a zip without a comment is 22 bytes long.

@@ -99,10 +99,11 @@ fn is_lzma(head: &[u8]) -> bool {
 
 /// Each magic is long enough that no text or table of numbers starts with it by chance.
 fn closed_kind(head: &[u8]) -> Option<&'static str> {
-    const MAGICS: [(usize, &[u8], &str); 10] = [
+    const MAGICS: [(usize, &[u8], &str); 11] = [
         (0, b"Rar!\x1a\x07", "a RAR archive"),
         (0, b"MSCF\0\0\0\0", "a cabinet archive"),
         (0, b"MSWIM\0\0\0", "a Windows image"),
+        (0, b"DWARFS\x02", "a DwarFS image"),
         (0, b"xar!\0\x1c", "a xar archive"),
         (0, b"\x89LZO\0\r\n\x1a\n", "an lzop file"),
         (0, b"\x02\x21\x4c\x18", "an LZ4 file of the legacy format"),

@@ -334,7 +334,9 @@ fn an_archive_is_found_behind_a_program_or_a_script() {
     let script = ["#!/bin/sh\n", &"# A line of the licence.\n".repeat(2000), "exit\n"].concat();
     let padded = [fixture("clean.so"), vec![0; 1000]].concat();
     let launcher = [&fixture("cuda_clean-clang-cuda-windows.dll")[..], b"#!python.exe\r\n"].concat();
-    for front in [&fixture("clean.so"), &padded, &launcher, script.as_bytes()] {
+    let settings = "\u{feff};!@Install@!UTF-8!\r\nTitle=\"Für 显卡\"\r\n;!@InstallEnd@!\r\n";
+    let installer = [&fixture("cuda_clean-clang-cuda-windows.dll")[..], settings.as_bytes()].concat();
+    for front in [&fixture("clean.so"), &padded, &launcher, &installer, script.as_bytes()] {
         for archive in &archives {
             let whole = [front, archive].concat();
             assert_finds_the_fault_at(&whole, "input!a.so");
@@ -342,6 +344,10 @@ fn an_archive_is_found_behind_a_program_or_a_script() {
         }
         assert_says(&[front, &b"Rar!\x1a\x07\0"[..]].concat(), 2, "RAR");
     }
+    let mut iso = patched(&fixture("clean.o"), 8, b"AI\x01");
+    iso.resize(32 << 10, 0);
+    assert_says(&[&iso[..], b"\x01CD001"].concat(), 2, "AppImage of the old format");
+    assert_says(&[&fixture("clean.so")[..], b"DWARFS\x02\x05"].concat(), 2, "DwarFS");
     let encoded = b"#!/bin/sh\n# This script was generated using Makeself 2.5.0\nexit\nH4sIAAAA\n";
     assert_says(&containers::zip(&[("setup.run", encoded)]), 2, "makeself");
 }
