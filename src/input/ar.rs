@@ -1,12 +1,12 @@
 //! Static libraries, thin or not, and Debian packages. Their members are read side by side.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object::read::archive::{ArchiveFile, ArchiveMember};
 use rayon::prelude::*;
 
 use super::package::Identity;
 use super::walk::Walk;
-use super::{Contents, Origin, map_file, tarball};
+use super::{Contents, Origin, map_file, stream};
 use crate::text;
 
 pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
@@ -26,20 +26,20 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
             return walk.member(origin, &name, position, read);
         }
         if name.starts_with("data.tar") || name.starts_with("control.tar") {
-            walk.report(origin, read(&origin.part(true)));
+            walk.report(origin, read(&origin.as_payload()));
         }
         Ok(())
     })?;
-    anyhow::ensure!(!is_deb || members.iter().any(|member| member.name().starts_with(b"data.tar")), DAMAGED);
+    ensure!(!is_deb || members.iter().any(|member| member.name().starts_with(b"data.tar")), DAMAGED);
     // The symbol index shows whether the archive was cut between two members.
     let mut offsets = archive.symbols().context(DAMAGED)?.into_iter().flatten().map_while(Result::ok);
-    anyhow::ensure!(offsets.all(|symbol| symbol.offset().0 < data.len() as u64), DAMAGED);
+    ensure!(offsets.all(|symbol| symbol.offset().0 < data.len() as u64), DAMAGED);
     listing.context(DAMAGED)
 }
 
 fn member_contents<'a>(archive: &Origin, member: &ArchiveMember<'a>, data: &'a [u8]) -> Result<Contents<'a>> {
     if !member.is_thin() {
-        return Ok(Contents::Borrowed(member.data(data).context(tarball::CUT_IN_MEMBER)?));
+        return Ok(Contents::Borrowed(member.data(data).context(stream::CUT_IN_MEMBER)?));
     }
     let folder = archive.on_disk.as_deref().and_then(|path| path.parent());
     let path = folder

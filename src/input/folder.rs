@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 
 use super::image::{self, Layout};
-use super::walk::Walker;
+use super::walker::Walker;
 use super::{Origin, pipe};
 
 /// How to read what was listed.

@@ -5,6 +5,7 @@ mod ar;
 mod budget;
 mod checksum;
 mod contents;
+mod cpio;
 mod decoder;
 mod exclusion;
 mod folder;
@@ -21,6 +22,7 @@ mod squashfs;
 mod stream;
 mod tarball;
 mod walk;
+mod walker;
 mod zipped;
 
 use std::fs::{self, File};
@@ -38,7 +40,7 @@ pub use format::Format;
 pub use origin::Origin;
 pub use package::{Package, Packages};
 pub use pipe::shown;
-use walk::Walker;
+use walker::Walker;
 
 /// Takes what the walk finds. It is called from many threads, in no fixed order.
 pub trait Visitor: Sync {

@@ -57,8 +57,14 @@ impl Origin {
         self.input == package.input && self.paths_outwards().any(|path| path == package.path)
     }
 
-    pub(super) fn part(&self, payload: bool) -> Self {
-        Self { named: false, payload, ..self.layer() }
+    /// For the part of a package that holds its files.
+    pub(super) fn as_payload(&self) -> Self {
+        Self { named: false, payload: true, ..self.layer() }
+    }
+
+    /// For what follows a program, which may be of any format.
+    pub(super) fn appendix(&self) -> Self {
+        Self { named: false, payload: false, ..self.layer() }
     }
 
     /// For a layer that users do not think of as a file: a compression, or a deb's `data.tar`.

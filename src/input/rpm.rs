@@ -1,8 +1,6 @@
 //! RPM packages: a lead, two headers, and a compressed cpio archive.
 
-use std::io::{self, Read};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::package::Identity;
 use super::walk::Walk;
@@ -16,13 +14,6 @@ const TAG_COUNT: u64 = 8;
 const VALUES_SIZE: u64 = 12;
 const TAG_SIZE: u64 = 16;
 
-const CPIO_HEADER: usize = 110;
-const LONGEST_NAME: u64 = 64 << 10;
-const FILE_TYPE: u64 = 0o170_000;
-const REGULAR_FILE: u64 = 0o100_000;
-const SYMBOLIC_LINK: u64 = 0o120_000;
-const DAMAGED: &str = "the cpio archive is cut short or corrupt";
-
 pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
     // The signature header is padded to 8 bytes, and the main header is not.
     let header = header_end(data, LEAD).map(|end| end.next_multiple_of(8));
@@ -32,7 +23,7 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
         .add_package_file(origin, identity.unwrap_or_else(|| Identity::of_name_with_build(&origin.path)));
     let payload =
         start.and_then(|start| bytes::tail(data, start)).context("the RPM is cut short in its headers")?;
-    stream::read(walk, &origin.part(true), &mut &payload[..], depth)
+    stream::read(walk, &origin.as_payload(), &mut &payload[..], depth)
 }
 
 fn big_endian(data: &[u8], offset: u64) -> Option<u64> {
@@ -57,37 +48,4 @@ fn header_end(data: &[u8], start: u64) -> Option<u64> {
     let number = |offset| big_endian(data, start + offset);
     let has_magic = bytes::tail(data, start)?.starts_with(b"\x8e\xad\xe8");
     has_magic.then_some(start + HEADER_START + TAG_SIZE * number(TAG_COUNT)? + number(VALUES_SIZE)?)
-}
-
-/// The "new ASCII" format: a magic of 6 digits, 13 fields of 8 hex digits, then the name and the data, each padded to 4.
-pub fn cpio(walk: &Walk, origin: &Origin, reader: &mut dyn Read, depth: usize) -> Result<()> {
-    let mut position = 0;
-    loop {
-        position += 1;
-        let mut header = [0; CPIO_HEADER];
-        reader.read_exact(&mut header).context(DAMAGED)?;
-        let field = |index: usize| {
-            let digits =
-                str::from_utf8(&header[6 + 8 * index..][..8]).ok().filter(|_| header.starts_with(b"07070"));
-            digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).context(DAMAGED)
-        };
-        let (mode, size, name_size) = (field(1)?, field(6)?, field(11)?);
-        ensure!(name_size <= LONGEST_NAME, DAMAGED);
-        let mut name = vec![0; (name_size as usize + CPIO_HEADER).next_multiple_of(4) - CPIO_HEADER];
-        reader.read_exact(&mut name).context(DAMAGED)?;
-        let name = bytes::c_string(&name, 0).context(DAMAGED)?;
-        if name == b"TRAILER!!!" {
-            return stream::drain(reader).map(drop).context(DAMAGED);
-        }
-        let mut data = reader.take(size);
-        if mode & FILE_TYPE == SYMBOLIC_LINK {
-            walk.link(origin, &text::lossy(name), position)?;
-        } else if mode & FILE_TYPE == REGULAR_FILE {
-            walk.member(origin, &text::lossy(name), position, |member| {
-                stream::member(walk, member, &mut data, size, depth)
-            })?;
-        }
-        stream::drain(&mut data).context(DAMAGED)?;
-        io::copy(&mut reader.take(size.next_multiple_of(4) - size), &mut io::sink()).context(DAMAGED)?;
-    }
 }

@@ -55,7 +55,7 @@ pub fn read(walk: &Walk, origin: &Origin, contents: &Contents, depth: usize) -> 
             walk.enter(inner, &contents, depth, None)
         };
         if objects.len() == 1 || object.partition.as_ref().is_some_and(|partition| partition.is_primary) {
-            walk.report(origin, read(&origin.part(true)));
+            walk.report(origin, read(&origin.as_payload()));
         } else {
             walk.member(origin, &format!("object {}", object.number), position, read)?;
         }

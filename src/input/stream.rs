@@ -3,14 +3,15 @@
 
 use std::io::{self, BufReader, Read};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::appended::{self, Appended};
 use super::package::Document;
 use super::walk::{self, Walk};
-use super::{Contents, Format, Origin, decoder, format, rpm, tarball, zipped};
+use super::{Contents, Format, Origin, cpio, decoder, format, tarball, zipped};
 
-const UNPACK: &str = "cannot unpack it";
+pub const CUT_IN_MEMBER: &str = "the archive is cut short in this member";
+pub const UNPACK: &str = "cannot unpack it";
 
 pub fn head(reader: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::with_capacity(format::HEAD);
@@ -53,14 +54,14 @@ fn identify(
     match format {
         Format::Closed(kind) => Err(walk::closed(kind)),
         Format::Tar => tarball::read_stream(walk, origin, &mut whole, walk.deeper(depth)?),
-        Format::Cpio => rpm::cpio(walk, origin, &mut whole, walk.deeper(depth)?),
+        Format::Cpio => cpio::read(walk, origin, &mut whole, walk.deeper(depth)?),
         Format::Compressed(compression) => {
             let depth = walk.deeper(depth)?;
             read(walk, &origin.layer(), &mut walk.budget.meter(decoder::open(compression, whole)?), depth)
         }
         _ => {
             let contents = Contents::read(&mut whole, size.unwrap_or(0)).context(UNPACK)?;
-            ensure!(size.is_none_or(|size| size == contents.len() as u64), tarball::CUT_IN_MEMBER);
+            ensure!(size.is_none_or(|size| size == contents.len() as u64), CUT_IN_MEMBER);
             walk.enter(origin, &contents, depth, None)
         }
     }
@@ -82,7 +83,7 @@ pub fn plain(walk: &Walk, origin: &Origin, head: &[u8], rest: &mut dyn Read, dep
             Some(Appended::At(start)) => {
                 return read(
                     walk,
-                    &origin.part(true),
+                    &origin.as_payload(),
                     &mut script[start..].chain(whole),
                     walk.deeper(depth)?,
                 );
@@ -93,7 +94,7 @@ pub fn plain(walk: &Walk, origin: &Origin, head: &[u8], rest: &mut dyn Read, dep
             }
         }
     }
-    walk::refuse_if_required(origin, head)?;
+    refuse_if_required(origin, head)?;
     if origin.payload {
         return Ok(());
     }
@@ -102,6 +103,16 @@ pub fn plain(walk: &Walk, origin: &Origin, head: &[u8], rest: &mut dyn Read, dep
         Some(document) => walk.ledger.add_document(origin, document, &mut whole),
         None => Ok(()),
     }
+}
+
+/// Most files may be of any format, but not these.
+fn refuse_if_required(origin: &Origin, head: &[u8]) -> Result<()> {
+    if origin.named && head.is_empty() {
+        bail!("it is empty");
+    }
+    ensure!(!origin.named, "it is not an ELF, PE or COFF file, device code, an archive or a package");
+    ensure!(!origin.payload || format::is_empty_tar(head), "its payload is damaged, or in an unknown format");
+    Ok(())
 }
 
 /// Reads past what is left of a member, or of a stream whose checksum comes last.

@@ -45,11 +45,11 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
     members.sort_by_key(|member| std::cmp::Reverse(member.size));
     members.iter().par_bridge().try_for_each_with(archive, |archive, member| {
         let mut read = |inner: &Origin| {
-            let reader = open(archive, member).context("cannot unpack it")?;
+            let reader = open(archive, member).context(stream::UNPACK)?;
             stream::member(walk, inner, &mut walk.budget.meter(reader), member.size, depth)
         };
         if is_conda && is_conda_part(&member.name) {
-            walk.report(origin, read(&origin.part(true)));
+            walk.report(origin, read(&origin.as_payload()));
             return Ok(());
         }
         walk.member(origin, &member.name, member.index, read)

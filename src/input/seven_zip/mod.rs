@@ -17,7 +17,8 @@ use rayon::prelude::*;
 
 use super::checksum::Verified;
 use super::walk::Walk;
-use super::{Origin, stream};
+use super::{Origin, budget, stream};
+use crate::gap::Gap;
 use block::Block;
 use header::{Header, Name};
 
@@ -50,6 +51,6 @@ fn read_block(walk: &Walk, origin: &Origin, block: &Block, names: &[Name], depth
 
 /// A sound archive that is refused is not called corrupt.
 fn as_damage(error: anyhow::Error) -> anyhow::Error {
-    let error = super::budget::with_limit_told(error);
-    if error.is::<crate::gap::Gap>() { error } else { error.context(DAMAGED) }
+    let error = budget::with_limit_told(error);
+    if error.is::<Gap>() { error } else { error.context(DAMAGED) }
 }

@@ -21,8 +21,6 @@ use crate::text;
 pub use entries::{EndMark, Entry, Kind, for_each, link_target};
 pub use store::{Store, StoreBuilder, Stored};
 
-pub const CUT_IN_MEMBER: &str = "the archive is cut short in this member";
-
 /// A decoder is much quicker when asked for this much than when asked for a block at a time.
 pub fn buffered<R: Read>(stream: R) -> BufReader<R> {
     BufReader::with_capacity(128 << 10, stream)

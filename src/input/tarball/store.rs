@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use super::{CUT_IN_MEMBER, Entry};
+use super::Entry;
 use crate::bytes;
 use crate::input::Contents;
 use crate::input::budget::Budget;
 use crate::input::spool::Spool;
+use crate::input::stream::CUT_IN_MEMBER;
 
 /// Each layer of an image has a store, so this is small.
 const LARGEST_IN_MEMORY: usize = 256 << 10;
