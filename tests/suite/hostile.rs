@@ -87,7 +87,7 @@ fn a_7z_header_that_claims_too_much_is_refused() {
     run(&with_one_file(&coder, &packed, 1), "").exits(0);
     run(&with_one_file(&coder, &packed, 2), "").exits(2).says("it ends within");
     run(&with_one_file(&coder, &packed, 1 << 30), "").exits(2).says("memory");
-    // Two coders, one of which feeds itself.
+    // Two coders, one of which feeds itself and is never asked.
     let looped = [1, 4, 6, 0, 1, 9, 1, 0, 7, 11, 1, 0, 2, 1, 0, 1, 0, 0, 0, 12, 1, 1, 0, 0, 5, 1, 0, 0];
     run(&seven_zip_of(b"a", &looped), "").exits(0);
 }

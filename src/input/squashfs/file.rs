@@ -97,7 +97,11 @@ impl<'r> FileReader<'r> {
             if bytes.len() == size { Ok(bytes) } else { Err(corrupt()) }
         };
         let batch = blocks.par_iter().enumerate().map(read).collect::<io::Result<_>>()?;
-        volume.contents.slice(first.start as usize..last.end() as usize).release();
+        // A fault maps the pages around it too, so some of the batch before have come back.
+        volume
+            .contents
+            .slice((first.start as usize).saturating_sub(BATCH_SIZE)..last.end() as usize)
+            .release();
         self.blocks_read += blocks.len();
         Ok(batch)
     }
