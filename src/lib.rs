@@ -30,6 +30,8 @@ mod debug;
 mod device;
 mod diff;
 mod error;
+#[cfg(feature = "cli")]
+mod extract;
 mod fatbin;
 mod gap;
 mod glob;
