@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use foldhash::HashMap;
+use indexmap::IndexSet;
 
 use super::arguments::{PlatformFlags, Reading};
 use super::environment;
@@ -100,7 +101,8 @@ fn write(
             ),
         );
     }
-    let advice: Vec<&String> = support.packages.iter().flat_map(|package| &package.advice).collect();
+    // An override is the same for each package that needs it.
+    let advice: IndexSet<&String> = support.packages.iter().flat_map(|package| &package.advice).collect();
     advice.iter().take(verbosity.most(ADVICE_SHOWN)).for_each(|advice| sentence(page, PLAIN, advice));
     if advice.len() > verbosity.most(ADVICE_SHOWN) {
         sentence(

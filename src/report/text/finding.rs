@@ -111,8 +111,8 @@ fn symbol(page: &mut Page, symbol: &Symbol, color: Style, width: usize) {
     if let Some(detail) = &symbol.detail {
         page.styled(&[(PLAIN, &format!("   {:labels$}  ", "")), (color, &pointer), (color, detail)]);
     }
-    if let Some(own) = &symbol.host_symbol {
-        row(page, "symbol", &short(own));
+    if let Some(own) = symbol.host_symbol.as_deref().map(short).filter(|own| *own != short(&symbol.name)) {
+        row(page, "symbol", &own);
     }
     if let Some(location) = &symbol.location {
         row(page, "at", &format!("{}:{}", location.file, location.line));
