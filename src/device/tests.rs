@@ -182,6 +182,8 @@ fn a_cubins_front_tells_what_the_whole_does() {
         ("shortcuts", "sm_100.cubin", "sm_100", Extent::Tables),
         ("shortcuts", "sm_50.cubin", "sm_50", Extent::Tables),
         ("shortcuts", "sm_70.cubin", "sm_70", Extent::Tables),
+        ("shortcuts", "linked-sm_80.cubin", "sm_80", Extent::Tables),
+        ("shortcuts", "linked-sm_120.cubin", "sm_120", Extent::Tables),
         // A line table lies among the tables, and stubs can be told only from their code.
         ("shortcuts", "lines.cubin", "sm_80", Extent::Whole),
         ("hollow", "bodies-sm_90.cubin", "sm_90", Extent::Whole),

@@ -8,11 +8,11 @@ use crate::model::Argument;
 
 const MOST_THREADS: u8 = 0x05;
 pub const PARAMETER_BANK: u8 = 0x0a;
-const EXTERNAL_FUNCTIONS: u8 = 0x0f;
+pub const EXTERNAL_FUNCTIONS: u8 = 0x0f;
 const REQUIRED_THREADS: u8 = 0x10;
 pub const FRAME_SIZE: u8 = 0x11;
 const PARAMETER: u8 = 0x17;
-const EXIT_OFFSETS: u8 = 0x1c;
+pub const EXIT_OFFSETS: u8 = 0x1c;
 pub const REGISTER_COUNT: u8 = 0x2f;
 pub const API_VERSION: u8 = 0x37;
 /// For kernels with more than 4 KiB of parameters.
@@ -32,7 +32,7 @@ pub struct Attribute<'a> {
 impl<'a> Attribute<'a> {
     /// Each is a format, a kind and 16 bits, which may be the length of a value that follows.
     #[inline]
-    fn take(rest: &mut &'a [u8]) -> Option<Self> {
+    pub fn take(rest: &mut &'a [u8]) -> Option<Self> {
         let (&[format, kind, low, high], mut after) = rest.split_first_chunk()?;
         let length = if format == WITH_LENGTH { u16::from_le_bytes([low, high]) } else { 0 };
         let value = after.split_off(..usize::from(length))?;
@@ -41,12 +41,10 @@ impl<'a> Attribute<'a> {
     }
 
     /// From its header alone. `None` if that is no attribute's.
-    pub fn kind_and_size(header: &[u8]) -> Option<(u8, usize)> {
+    pub fn size(header: &[u8]) -> Option<usize> {
         match *header.first_chunk()? {
-            [WITH_LENGTH, kind, low, high] => {
-                Some((kind, HEADER_SIZE + usize::from(u16::from_le_bytes([low, high]))))
-            }
-            [1..WITH_LENGTH, kind, ..] => Some((kind, HEADER_SIZE)),
+            [WITH_LENGTH, _, low, high] => Some(HEADER_SIZE + usize::from(u16::from_le_bytes([low, high]))),
+            [1..WITH_LENGTH, ..] => Some(HEADER_SIZE),
             _ => None,
         }
     }
@@ -55,7 +53,7 @@ impl<'a> Attribute<'a> {
         bytes::u32_at(self.value, 4 * index)
     }
 
-    fn words(self) -> impl DoubleEndedIterator<Item = u32> + ExactSizeIterator {
+    pub fn words(self) -> impl DoubleEndedIterator<Item = u32> + ExactSizeIterator {
         self.value.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
     }
 

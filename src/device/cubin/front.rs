@@ -1,24 +1,24 @@
 //! Finds a compressed cubin's tables without inflating the rest of it.
 //!
 //! Names and attributes fill the first tenth of a cubin, but the section headers that say where
-//! they lie are at its very end. ptxas always writes the first sections in one order, though, and
+//! they lie are at its very end. ptxas and nvlink write the first sections in one order, though, and
 //! the end of each can be told from what it holds:
 //!
 //! ```text
 //! ELF header     64 bytes
-//! .shstrtab      ends at two zeros before a known first name
+//! .shstrtab      ends at two zeros before a known first name, or one that is no section's
 //! .strtab        ends at the null symbol
 //! .symtab        ends at the first entry that is no symbol
 //! .debug_frame   records that state their lengths       (from sm_70 on)
 //! notes          likewise                               (in the later ABI)
 //! .nv.info       attributes that state their lengths
-//! .nv.info.F     the same for each function, in the order of their code
+//! .nv.info.F     the same for each function
 //! .nv.callgraph  starts with a fixed entry
 //! ```
 //!
 //! Zeros may pad the string tables. Each step starts where the one before ended, and what one table
-//! says of another is checked. If anything differs from this picture, as it does in nvlink's output,
-//! the answer is `None` and the whole cubin is read instead.
+//! says of another is checked. If anything differs from this picture, the answer is `None` and the
+//! whole cubin is read instead. `owners` tells which function each list of attributes belongs to.
 
 use std::ops::Range;
 
@@ -27,16 +27,14 @@ use object::LittleEndian as LE;
 use object::elf::{self, NoteHeader64, Sym64};
 use object::read::elf::{FileHeader, NoteHeader, Sym};
 
-use super::attributes::{
-    self, API_VERSION, Attribute, KernelAttributes, PARAMETER_BANK, Parameters, REGISTER_COUNT,
-};
-use super::{Tables, header};
+use super::attributes::{self, Attribute, REGISTER_COUNT};
+use super::{Tables, header, owners};
 use crate::bytes;
 use crate::device::elf::{self as device_elf, Header, Section};
 use crate::inflate::Inflating;
 
 const FIRST_NAMES: &[u8] = b"\0.shstrtab\0.strtab\0.symtab\0";
-/// `.strtab` starts with one of these.
+/// ptxas starts `.strtab` with one of these.
 const FIRST_SYMBOL_NAMES: [&[u8]; 2] = [b".shstrtab\0", b".note.nv.tkinfo\0"];
 const SYMBOL_SIZE: usize = size_of::<Sym64<LE>>();
 /// How a record of 64-bit DWARF starts. Its length follows.
@@ -66,58 +64,16 @@ pub fn tables<'s>(stream: &'s mut Inflating) -> Option<Tables<'s>> {
         attributes: Vec::new(),
         has_line_table: false,
     };
-    let (general, of_functions) = attributes.split_first()?;
-    let general = &data[general.clone()];
+    let owned = owners::of_attributes(&tables, &data[attributes])?;
+    let (_, general) = *owned.first()?;
     // This tells that symbols are counted from the right one.
     attributes::each(general, |attribute| {
         let is_a_function =
             || tables.symbols.get(attribute.symbol()?.0).filter(|symbol| symbol.st_type() == elf::STT_FUNC);
         (attribute.kind != REGISTER_COUNT || is_a_function().is_some()).then_some(())
     })?;
-    tables.attributes.push((0, general));
-    give_to_functions(&mut tables, of_functions)?;
+    tables.attributes = owned;
     Some(tables)
-}
-
-/// Pairs the attribute sections with the functions by their order, and checks each pair.
-fn give_to_functions(tables: &mut Tables, sections: &[Range<usize>]) -> Option<()> {
-    let starts_a_section = |symbol: &&Sym64<LE>| {
-        symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE) && symbol.st_value(LE) == 0
-    };
-    let mut functions: Vec<&Sym64<LE>> = tables.symbols.iter().filter(starts_a_section).collect();
-    functions.sort_unstable_by_key(|symbol| symbol.st_shndx(LE).0);
-    if functions.len() != sections.len() {
-        return None;
-    }
-    let mut latest_bank = 0;
-    for (function, section) in functions.into_iter().zip(sections) {
-        let section = &tables.data[section.clone()];
-        let mut bank = None;
-        attributes::each(section, |attribute| {
-            if attribute.kind == PARAMETER_BANK && attribute.word(1).is_some() {
-                bank = Some(tables.symbols.get(attribute.symbol()?.0)?);
-            }
-            Some(())
-        })?;
-        if let Some(bank) = bank {
-            let is_in_order = std::mem::replace(&mut latest_bank, bank.st_shndx(LE).0) < bank.st_shndx(LE).0;
-            let belongs = match tables.name(bank).ok()? {
-                // The latest toolkits leave section symbols without names.
-                b"" => is_in_order && fits(section, function)?,
-                name => name.strip_prefix(b".nv.constant0.")? == tables.name(function).ok()?,
-            };
-            if !belongs {
-                return None;
-            }
-        }
-        tables.attributes.push((function.st_shndx(LE).0.into(), section));
-    }
-    Some(())
-}
-
-fn fits(section: &[u8], function: &Sym64<LE>) -> Option<bool> {
-    let last_exit = KernelAttributes::parse(section, &mut Parameters::default())?.last_exit;
-    Some(last_exit.is_none_or(|exit| u64::from(exit) < function.st_size(LE)))
 }
 
 struct Cursor<'s, 'i> {
@@ -183,13 +139,10 @@ impl Cursor<'_, '_> {
             self.seek(&[0; 2])?;
             self.skip_zeros()?;
             let next = self.ahead(FIRST_NAMES.len())?;
-            if FIRST_SYMBOL_NAMES.iter().any(|name| next.starts_with(name)) {
+            if !next.starts_with(b".") || FIRST_SYMBOL_NAMES.iter().any(|name| next.starts_with(name)) {
                 // The last zero is the empty name that every string table starts with.
                 self.at -= 1;
                 return Some(());
-            }
-            if !next.starts_with(b".") {
-                return None;
             }
         }
     }
@@ -247,21 +200,15 @@ impl Cursor<'_, '_> {
         }
     }
 
-    /// Gives `.nv.info` and then each function's section. Each of those has the API version once,
-    /// ahead of every attribute that is read.
-    fn attributes(&mut self) -> Option<Vec<Range<usize>>> {
-        let (mut sections, mut start) = (Vec::new(), self.at);
+    /// All the `.nv.info` sections together.
+    fn attributes(&mut self) -> Option<Range<usize>> {
+        let start = self.at;
         loop {
             let ahead = self.ahead(CALL_GRAPH.len())?;
             if ahead.starts_with(&CALL_GRAPH) {
-                sections.push(start..self.at);
-                return Some(sections);
+                return Some(start..self.at);
             }
-            let (kind, size) = Attribute::kind_and_size(ahead)?;
-            if kind == API_VERSION {
-                sections.push(std::mem::replace(&mut start, self.at)..self.at);
-            }
-            self.at += size;
+            self.at += Attribute::size(ahead)?;
         }
     }
 }

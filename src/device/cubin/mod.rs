@@ -3,6 +3,7 @@
 mod attributes;
 mod front;
 mod header;
+mod owners;
 mod suspects;
 
 use anyhow::{Context, Result, ensure};

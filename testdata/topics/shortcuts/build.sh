@@ -8,6 +8,7 @@ module -compress-mode=size -o sound-zstd.o
 for fault in LAYOUT HOLLOW PARTIAL; do
   module -compress-mode=size "-D$fault" -o "${fault,,}.o"
 done
+cuda "$(cubins 75 80 89 120)" -c ../alone.cu -Xfatbin -compress-all -o alone.o
 cuda_library "$(cubins 75 80 89 120)" -Xfatbin -compress-all -DSHARED ../module.cu -Xlinker -s -o shared.so
 for target in 80 120; do
   cuda "" -cubin -arch="sm_$target" ../module.cu -o "sm_$target.cubin"
@@ -17,6 +18,14 @@ done
 cuda "" -ptx -arch=compute_80 -lineinfo ../module.cu -o - | sed -E 's|^(\s*\.file\s+[0-9]+) ".*/|\1 "|' >lines.ptx
 ptxas -arch sm_80 -lineinfo lines.ptx -o lines.cubin
 rm lines.ptx
+
+# nvlink orders the attributes otherwise than ptxas, and not alike for each GPU.
+for target in 80 120; do
+  cuda "" -rdc=true -cubin -arch="sm_$target" ../module.cu -o module.cubin
+  cuda "" -rdc=true -cubin -arch="sm_$target" ../linked.cu -o linked.cubin
+  nvlink -arch "sm_$target" module.cubin linked.cubin -o "linked-sm_$target.cubin"
+done
+rm module.cubin linked.cubin
 
 # PTXAS_12 is the ptxas of a CUDA 12 toolkit, which lays its cubins out differently.
 cuda "" -ptx -arch=compute_75 ../module.cu -o - |
