@@ -196,6 +196,7 @@ impl<'a> Code<'_, 'a> {
     }
 
     /// Gives the address that the instruction's first operand held.
+    #[inline(always)]
     fn track_addresses(&mut self, decoded: Decoded, next: Place) -> Option<u64> {
         let held = decoded.sources[0].and_then(|source| *self.addresses.get(source as usize)?);
         let result = match decoded.operation {
@@ -216,6 +217,7 @@ impl<'a> Code<'_, 'a> {
 impl InstructionSet for Code<'_, '_> {
     const MOST_STEPS: usize = 50_000;
 
+    #[inline(always)]
     fn decode(&mut self, place: Place) -> Option<Instruction> {
         let decoded = decode(self.generation, self.at(place)?)?;
         let next = place.checked_add(decoded.length)?;

@@ -202,7 +202,7 @@ fn literal_words(generation: Generation, operands: &[u32]) -> u64 {
 }
 
 /// `None` for image instructions, exports and whatever else compute kernels seldom have.
-#[inline]
+#[inline(always)]
 pub fn decode(generation: Generation, code: &[u8]) -> Option<Decoded> {
     let word = bytes::u32_at(code, 0)?;
     if word >> 30 == SOP2 {
@@ -244,6 +244,7 @@ pub fn decode(generation: Generation, code: &[u8]) -> Option<Decoded> {
     })
 }
 
+#[inline(always)]
 fn scalar_memory(generation: Generation, word: u32, second: u32) -> Decoded {
     let is_load = generation >= Gfx11 || field(word, 18, 8) < FIRST_SCALAR_STORE;
     let has_offset = generation > Gcn || field(word, 17, 1) == 1;
@@ -257,6 +258,7 @@ fn scalar_memory(generation: Generation, word: u32, second: u32) -> Decoded {
     }
 }
 
+#[inline(always)]
 fn scalar(generation: Generation, word: u32, code: &[u8]) -> Option<Decoded> {
     let opcodes = generation.opcodes();
     let (destination, first, second) = (field(word, 16, 7), field(word, 0, 8), field(word, 8, 8));

@@ -161,9 +161,10 @@ impl<I: InstructionSet> Walker<I> {
 
     fn walk(&mut self, start: Place, depth: usize) -> Paths {
         let mut paths = Paths::default();
-        let (mut pending, mut jumps) = (vec![start], HashSet::default());
+        let (mut pending, mut jumps) = (Vec::new(), HashSet::default());
+        let mut straight_on = Some(start);
         let last_step = self.steps_left.saturating_sub(I::MOST_STEPS);
-        while let Some(place) = pending.pop() {
+        while let Some(place) = straight_on.take().or_else(|| pending.pop()) {
             if paths.works && paths.may_end_well() {
                 break;
             }
@@ -176,12 +177,15 @@ impl<I: InstructionSet> Walker<I> {
                 paths.is_lost = true;
                 continue;
             };
+            if action == Action::Nothing {
+                straight_on = Some(next);
+                continue;
+            }
             // Paths that meet go on together up to the next jump, and there all but the first end.
             if matches!(action, Action::Jump(_)) && !jumps.insert(place) {
                 continue;
             }
-            let mut goes_on =
-                matches!(action, Action::Nothing | Action::Work | Action::Opaque | Action::Print);
+            let mut goes_on = matches!(action, Action::Work | Action::Opaque | Action::Print);
             match action {
                 Action::Nothing | Action::Rejoin => {}
                 Action::Work => paths.works = true,

@@ -7,15 +7,6 @@ use memchr::memmem;
 
 use super::{Action, Instruction, InstructionSet, Place};
 
-/// The instructions that reach memory, unless they name a space that is the thread's own.
-const MEMORY: [&str; 15] = [
-    "ld", "ldu", "ldmatrix", "st", "stmatrix", "atom", "red", "cp", "tex", "tld4", "suld", "sust", "sured",
-    "multimem", "wmma",
-];
-const PRIVATE_SPACES: [&str; 3] = ["param", "local", "const"];
-/// They reach memory in some of their forms only.
-const OPAQUE: [&str; 7] = ["mbarrier", "tcgen05", "tensormap", "wgmma", "discard", "prefetch", "prefetchu"];
-
 pub struct Functions<'a> {
     text: &'a [u8],
     /// From each function's opening brace to the next declaration, in order.
@@ -67,21 +58,33 @@ impl<'a> Functions<'a> {
     }
 
     fn action(&self, statement: &[u8], offset: usize) -> Option<Action> {
-        let (mnemonic, operands) = first_word(statement);
-        let mut parts = str::from_utf8(mnemonic).ok()?.split(['.', ':']);
-        Some(match parts.next()? {
-            "bra" => Action::Jump(self.label(operands, offset)?),
-            "brx" => return None,
-            "call" => self.call(operands)?,
-            "ret" => Action::Return,
-            "exit" => Action::Exit,
-            "trap" | "brkpt" => Action::Trap,
-            name if MEMORY.contains(&name) && !parts.any(|part| PRIVATE_SPACES.contains(&part)) => {
-                Action::Work
+        let name_length = statement.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+        let (name, rest) = statement.split_at(name_length);
+        Some(match name {
+            b"bra" => Action::Jump(self.label(first_word(rest).1, offset)?),
+            b"brx" => return None,
+            b"call" => self.call(first_word(rest).1)?,
+            b"ret" => Action::Return,
+            b"exit" => Action::Exit,
+            b"trap" | b"brkpt" => Action::Trap,
+            b"ld" | b"ldu" | b"ldmatrix" | b"st" | b"stmatrix" | b"atom" | b"red" | b"cp" | b"multimem"
+            | b"tex" | b"tld4" | b"suld" | b"sust" | b"sured" | b"wmma" => access(first_word(rest).0),
+            // They reach memory in some of their forms only.
+            b"mbarrier" | b"tcgen05" | b"tensormap" | b"wgmma" | b"discard" | b"prefetch" | b"prefetchu" => {
+                Action::Opaque
             }
-            name if OPAQUE.contains(&name) => Action::Opaque,
             _ => Action::Nothing,
         })
+    }
+}
+
+/// An instruction that reaches memory does work, unless a modifier names a space that is the thread's own.
+fn access(modifiers: &[u8]) -> Action {
+    let mut each = modifiers.split(|byte| matches!(byte, b'.' | b':'));
+    if each.any(|modifier| matches!(modifier, b"param" | b"local" | b"const")) {
+        Action::Nothing
+    } else {
+        Action::Work
     }
 }
 
