@@ -50,6 +50,7 @@ impl Options {
         Settings {
             detail,
             focus: if detail == Detail::Everything { self.gpus.clone() } else { Vec::new() },
+            omits_hollow_warnings: false,
             exclude: self.exclude.clone(),
             debug_dirs: self.debug_dirs.clone(),
             kpack_path: self.kpack_path.clone(),

@@ -15,6 +15,8 @@ pub struct Settings {
     pub detail: Detail,
     /// The GPUs that the question is about; empty if it is about every target.
     pub focus: Vec<Gpu>,
+    /// Hollow kernels matter only where a GPU has no others.
+    pub omits_hollow_warnings: bool,
     pub exclude: Vec<PathGlob>,
     pub debug_dirs: Vec<PathBuf>,
     pub kpack_path: Vec<PathBuf>,

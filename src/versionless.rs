@@ -1,7 +1,5 @@
 //! Installed paths without the parts that change between releases.
 
-pub use crate::text::path::resolved;
-
 /// Drops dotted version numbers, the numbers after `.so`, Python's version tag, and the hash that
 /// auditwheel and delvewheel add. Digits that are part of a name, as in `rocm64`, stay.
 pub fn versionless(path: &str) -> String {

@@ -18,10 +18,7 @@ use crate::input::Origin;
 use crate::model::{Binary, Module};
 use crate::settings::{Detail, Settings};
 use companion::{Companion, Finder};
-use inputs::DebugInputs;
-pub use inputs::{
-    DebugInput as Shelved, DebugInputs as Shelf, Involvement as Part, involvement as part_played,
-};
+pub use inputs::{DebugInput, DebugInputs, Involvement, involvement};
 use symbols::Handles;
 
 pub fn annotate<'a>(

@@ -5,10 +5,10 @@ use anyhow::{Context, Result, bail};
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::dynamic::{DT_RELA, Dynamic, DynamicInfo};
 use goblin::elf::program_header::{PF_W, PF_X, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD};
-use goblin::elf::reloc::{self, RelocSection};
+use goblin::elf::reloc;
 use goblin::elf::{Elf, ProgramHeader, Reloc};
 use object::LittleEndian as LE;
-use object::elf::Sym64;
+use object::elf::{Rel64, Rela64, Sym64};
 use object::read::elf::Sym;
 
 use super::{Image, Region, TLS_DESCRIPTOR_FUNCTION, packed};
@@ -26,7 +26,7 @@ pub fn load(image: &mut Image) -> Result<()> {
     map_segments(image, &segments)?;
     let dynamic = Dynamic::parse(image.data, &segments, context).context("cannot read its dynamic table")?;
     if let Some(dynamic) = &dynamic {
-        relocate(image, dynamic, context).context("cannot read its dynamic relocations")?;
+        relocate(image, dynamic).context("cannot read its dynamic relocations")?;
     }
     image.sort();
     image.offset_tables = [".got", ".got.plt"]
@@ -68,20 +68,26 @@ fn map_segments(image: &mut Image, segments: &[ProgramHeader]) -> Result<()> {
 
 /// The image is laid out at its own link address, where REL and RELR relative relocations
 /// already hold their final values and need no work.
-fn relocate(image: &mut Image, dynamic: &Dynamic, context: Ctx) -> Result<()> {
+fn relocate(image: &mut Image, dynamic: &Dynamic) -> Result<()> {
     let info = &dynamic.info;
     let tables = [
         (info.rela, info.relasz, true),
         (info.rel, info.relsz, false),
         (info.jmprel, info.pltrelsz, info.pltrel == DT_RELA),
     ];
-    let mut pointers = Vec::new();
+    let room = tables.iter().map(|(_, size, _)| size.min(&image.data.len()) / size_of::<Rela64<LE>>()).sum();
+    let mut pointers = Vec::with_capacity(room);
+    let mut symbols = Symbols { info, latest: None };
     let mut apply = |image: &mut Image, entry: Reloc| -> Result<()> {
-        pointers.extend(pointer_of(image, info, &entry)?.map(|pointer| (entry.r_offset, pointer)));
+        pointers.extend(
+            pointer_of(image, &mut symbols, &entry)?.map(|pointer| (entry.r_offset, untagged(pointer))),
+        );
         Ok(())
     };
-    for (offset, size, is_rela) in tables {
-        for entry in &RelocSection::parse(image.data, offset, size, is_rela, context)? {
+    for (offset, size, is_rela) in tables.into_iter().filter(|(_, size, _)| *size > 0) {
+        let table =
+            bytes::slice(image.data, offset as u64, size as u64).context("a table lies outside the file")?;
+        for entry in entries(table, is_rela) {
             apply(image, entry)?;
         }
     }
@@ -96,8 +102,27 @@ fn relocate(image: &mut Image, dynamic: &Dynamic, context: Ctx) -> Result<()> {
     Ok(())
 }
 
+/// A library can have a million, so they are read in place.
+fn entries(table: &[u8], is_rela: bool) -> impl Iterator<Item = Reloc> {
+    let size = if is_rela { size_of::<Rela64<LE>>() } else { size_of::<Rel64<LE>>() };
+    table.chunks_exact(size).filter_map(|entry| {
+        let (start, addend) = object::from_bytes::<Rel64<LE>>(entry).ok()?;
+        Some(Reloc {
+            r_offset: start.r_offset.get(LE),
+            r_addend: bytes::u64_at(addend, 0).map(u64::cast_signed),
+            r_sym: start.r_sym(LE) as usize,
+            r_type: start.r_type(LE).0,
+        })
+    })
+}
+
+/// HWAddressSanitizer keeps a tag in the top byte of a variable's address, and the CPU ignores it.
+fn untagged(pointer: u64) -> u64 {
+    pointer & bytes::low_bits(56)
+}
+
 /// The pointer that a relocation stores; `None` for the kinds that store something else.
-fn pointer_of(image: &mut Image, info: &DynamicInfo, entry: &Reloc) -> Result<Option<u64>> {
+fn pointer_of(image: &mut Image, symbols: &mut Symbols, entry: &Reloc) -> Result<Option<u64>> {
     let stated = entry.r_addend.map(i64::cast_unsigned);
     let stated_or_stored = || stated.or_else(|| image.pointer(entry.r_offset)).unwrap_or(0);
     let addend = match entry.r_type {
@@ -110,7 +135,24 @@ fn pointer_of(image: &mut Image, info: &DynamicInfo, entry: &Reloc) -> Result<Op
         reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT => stated.unwrap_or(0),
         _ => return Ok(None),
     };
-    Ok(Some(symbol_address(image, info, entry.r_sym)?.wrapping_add(addend)))
+    Ok(Some(symbols.address(image, entry.r_sym)?.wrapping_add(addend)))
+}
+
+struct Symbols<'d> {
+    info: &'d DynamicInfo,
+    /// The number and address of the last that was asked for. Linkers sort relocations by symbol.
+    latest: Option<(usize, u64)>,
+}
+
+impl Symbols<'_> {
+    fn address(&mut self, image: &mut Image, index: usize) -> Result<u64> {
+        let address = match self.latest {
+            Some((latest, address)) if latest == index => address,
+            _ => symbol_address(image, self.info, index)?,
+        };
+        self.latest = Some((index, address));
+        Ok(address)
+    }
 }
 
 fn symbol_address(image: &mut Image, info: &DynamicInfo, index: usize) -> Result<u64> {

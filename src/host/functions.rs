@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use object::read::pe::PeFile64;
-use object::{BinaryFormat, Object, ObjectSymbol, SymbolKind, pe};
+use object::{Object, ObjectSymbol, SymbolKind, pe};
 
 use super::{Cpu, Image};
 use crate::bytes::{self, sign_extend};
@@ -17,48 +17,76 @@ const EH_FRAME_HDR_TABLE: u64 = 12;
 
 pub struct Functions<'i, 'a> {
     image: &'i Image<'a>,
-    /// Sorted.
-    starts: Vec<u64>,
+    starts: Starts<'a>,
+}
+
+/// Sorted.
+enum Starts<'a> {
+    /// Read in place, since a library can have a million. Each entry starts with a distance from `base`.
+    EhFrameHdr {
+        entries: &'a [[u8; 8]],
+        base: u64,
+    },
+    Listed(Vec<u64>),
+}
+
+impl Starts<'_> {
+    fn get(&self, index: usize) -> Option<u64> {
+        match self {
+            Self::EhFrameHdr { entries, base } => start_in(entries.get(index)?, *base),
+            Self::Listed(starts) => starts.get(index).copied(),
+        }
+    }
+
+    fn count_before(&self, address: u64) -> usize {
+        match self {
+            Self::EhFrameHdr { entries, base } => {
+                entries.partition_point(|entry| start_in(entry, *base) < Some(address))
+            }
+            Self::Listed(starts) => starts.partition_point(|start| *start < address),
+        }
+    }
 }
 
 impl<'i, 'a> Functions<'i, 'a> {
     pub fn of(image: &'i Image<'a>) -> Self {
-        let unwound = match image.file.format() {
-            BinaryFormat::Pe => from_exception_table(image),
-            _ => from_eh_frame_hdr(image),
-        };
-        let mut starts = unwound.unwrap_or_else(|| from_symbols(image));
-        starts.sort_unstable();
+        let starts = from_eh_frame_hdr(image).unwrap_or_else(|| {
+            let mut listed = from_exception_table(image).unwrap_or_else(|| from_symbols(image));
+            listed.sort_unstable();
+            Starts::Listed(listed)
+        });
         Self { image, starts }
     }
 
     /// `None` if `address` is not in code.
     pub fn around(&self, address: u64) -> Option<Range<u64>> {
         let region = self.image.region(address).filter(|region| region.executable)?;
-        let end = region.address.saturating_add(region.bytes.len() as u64);
-        let (before, after) = self.starts.split_at(self.starts.partition_point(|start| *start <= address));
-        let start = before.last().map_or(region.address, |start| region.address.max(*start));
-        (address < end).then(|| start..after.first().map_or(end, |next| end.min(*next)))
+        let region_end = region.address.saturating_add(region.bytes.len() as u64);
+        let next = self.starts.count_before(address.checked_add(1)?);
+        let start = next.checked_sub(1).and_then(|own| self.starts.get(own));
+        let start = start.map_or(region.address, |start| region.address.max(start));
+        let end = self.starts.get(next).map_or(region_end, |end| region_end.min(end));
+        // A damaged table may be out of order.
+        Some(start..end).filter(|function| function.contains(&address))
     }
 
-    pub fn starting_in(&self, range: &Range<u64>) -> &[u64] {
-        let from = &self.starts[self.starts.partition_point(|start| *start < range.start)..];
-        &from[..from.partition_point(|start| *start < range.end)]
+    pub fn starting_in(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let onward = (self.starts.count_before(range.start)..).map_while(|index| self.starts.get(index));
+        onward.take_while(move |start| range.contains(start))
     }
 }
 
-/// The first 32 bits of each entry in `table` are a function's distance from `base`.
-fn starts_in(table: &[u8], entry_size: usize, base: u64) -> Vec<u64> {
-    let distances = table.chunks_exact(entry_size).filter_map(|entry| bytes::u32_at(entry, 0));
-    distances.map(|distance| base.wrapping_add(sign_extend(distance.into(), 32))).collect()
+/// The first 32 bits of a table's entry are a function's distance from `base`.
+fn start_in(entry: &[u8], base: u64) -> Option<u64> {
+    Some(base.wrapping_add(sign_extend(bytes::u32_at(entry, 0)?.into(), 32)))
 }
 
-fn from_eh_frame_hdr(image: &Image) -> Option<Vec<u64>> {
-    const ENTRY_SIZE: usize = 8;
-    let address = image.eh_frame_hdr?;
-    let header = image.stored(address).filter(|header| header.starts_with(EH_FRAME_HDR_START))?;
-    let size = u64::from(bytes::u32_at(header, EH_FRAME_HDR_COUNT)?) * ENTRY_SIZE as u64;
-    Some(starts_in(bytes::slice(header, EH_FRAME_HDR_TABLE, size)?, ENTRY_SIZE, address))
+fn from_eh_frame_hdr<'a>(image: &Image<'a>) -> Option<Starts<'a>> {
+    let base = image.eh_frame_hdr?;
+    let header = image.stored(base).filter(|header| header.starts_with(EH_FRAME_HDR_START))?;
+    let count = usize::try_from(bytes::u32_at(header, EH_FRAME_HDR_COUNT)?).ok()?;
+    let (entries, _) = bytes::tail(header, EH_FRAME_HDR_TABLE)?.as_chunks();
+    Some(Starts::EhFrameHdr { entries: entries.get(..count)?, base })
 }
 
 fn from_exception_table(image: &Image) -> Option<Vec<u64>> {
@@ -69,7 +97,7 @@ fn from_exception_table(image: &Image) -> Option<Vec<u64>> {
         Cpu::X86_64 => 12,
         Cpu::Aarch64 => 8,
     };
-    Some(starts_in(table, entry_size, file.relative_address_base()))
+    table.chunks_exact(entry_size).map(|entry| start_in(entry, file.relative_address_base())).collect()
 }
 
 fn from_symbols(image: &Image) -> Vec<u64> {

@@ -1,9 +1,9 @@
 //! The sections that only a GPU program has, and those in which any program may keep GPU code.
 
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use object::read::elf::Sym;
+use object::{Object, ObjectSection, SectionKind};
 
 use super::{Image, Section};
-use crate::bytes;
 use crate::model::Runtime::{self, Cuda, Hip, OpenMp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,11 +72,9 @@ impl<'a> Image<'a> {
 
     /// Whether an ELF file uses a function that it does not define. It needs no `load`.
     pub fn calls(&self, function: &str) -> bool {
-        let (strings, mut symbols) = match self.is_linked() {
-            true => (".dynstr", self.file.dynamic_symbols()),
-            false => (".strtab", self.file.symbols()),
-        };
-        self.sections_named(strings).any(|section| bytes::contains(section.bytes, function.as_bytes()))
-            && symbols.any(|symbol| symbol.is_undefined() && symbol.name() == Ok(function))
+        let object::File::Elf64(file) = &self.file else { return false };
+        let table = if self.is_linked() { file.elf_dynamic_symbol_table() } else { file.elf_symbol_table() };
+        let mut imports = table.iter().filter(|symbol| symbol.is_undefined(file.endian()));
+        imports.any(|symbol| table.symbol_name(file.endian(), symbol) == Ok(function.as_bytes()))
     }
 }

@@ -1,7 +1,10 @@
 //! Static libraries, thin or not, and Debian packages. Their members are read side by side.
 
+use std::sync::OnceLock;
+
 use anyhow::{Context, Result, ensure};
-use object::read::archive::{ArchiveFile, ArchiveMember};
+use foldhash::HashMap;
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 use rayon::prelude::*;
 
 use super::package::Identity;
@@ -18,10 +21,12 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
     if is_deb {
         walk.ledger.add_package_file(origin, Identity::of_deb_name(&origin.path));
     }
+    let library = Library { data, index: OnceLock::new() };
     members.par_iter().enumerate().try_for_each(|(position, member)| {
         let name = text::lossy(member.name());
-        let read =
-            |inner: &Origin| walk.enter(inner, &member_contents(origin, member, data)?, depth, Some(data));
+        let read = |inner: &Origin| {
+            walk.enter(inner, &member_contents(origin, member, data)?, depth, Some(&library))
+        };
         if !is_deb {
             return walk.member(origin, &name, position, read);
         }
@@ -48,9 +53,23 @@ fn member_contents<'a>(archive: &Origin, member: &ArchiveMember<'a>, data: &'a [
     map_file(&path).with_context(|| format!("cannot open the thin archive's member {}", path.display()))
 }
 
-/// The member of a static library that defines `symbol`, by the library's index.
-pub fn member_defining<'a>(library: &'a [u8], symbol: &[u8]) -> Option<&'a [u8]> {
-    let archive = ArchiveFile::parse(library).ok()?;
-    let found = archive.symbols().ok()??.map_while(Result::ok).find(|entry| entry.name() == symbol)?;
-    archive.member(found.offset()).ok()?.data(library).ok()
+/// The static library that a file is a member of.
+pub struct Library<'a> {
+    data: &'a [u8],
+    /// Where the member that defines each symbol lies. Few libraries are ever asked.
+    index: OnceLock<HashMap<Box<[u8]>, ArchiveOffset>>,
+}
+
+impl<'a> Library<'a> {
+    pub fn member_defining(&self, symbol: &[u8]) -> Option<&'a [u8]> {
+        let archive = ArchiveFile::parse(self.data).ok()?;
+        let index = self.index.get_or_init(|| {
+            let mut index = HashMap::default();
+            for entry in archive.symbols().ok().flatten().into_iter().flatten().map_while(Result::ok) {
+                index.entry(entry.name().into()).or_insert(entry.offset());
+            }
+            index
+        });
+        archive.member(*index.get(symbol)?).ok()?.data(self.data).ok()
+    }
 }

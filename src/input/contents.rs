@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use memmap2::Mmap;
+use rayon::prelude::*;
 
 use super::spool::Spool;
 
@@ -80,6 +81,16 @@ impl Contents<'_> {
             let _ = unsafe {
                 map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len())
             };
+        }
+    }
+}
+
+impl Contents<'_> {
+    /// For a file that has been read. Its pages would otherwise be unmapped by one thread while the others wait.
+    pub fn release_on_every_thread(&self) {
+        if self.len() > 2 * RELEASE_STEP {
+            let starts = (0..self.len()).into_par_iter().step_by(RELEASE_STEP);
+            starts.for_each(|start| self.slice(start..self.len().min(start + RELEASE_STEP)).release());
         }
     }
 }

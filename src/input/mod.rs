@@ -34,7 +34,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use crate::settings::Settings;
-pub use ar::member_defining;
+pub use ar::Library;
 pub use contents::Contents;
 pub use format::Format;
 pub use origin::Origin;
@@ -45,7 +45,7 @@ use walker::Walker;
 /// Takes what the walk finds. It is called from many threads, in no fixed order.
 pub trait Visitor: Sync {
     /// `library` is the static library that the file is a member of.
-    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>);
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&Library>);
     /// A file that is no binary and no container, or a link in an archive. Only its name is known.
     fn plain_file(&self, origin: &Origin);
     fn failure(&self, origin: &Origin, error: anyhow::Error);

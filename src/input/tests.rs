@@ -25,7 +25,7 @@ struct Collector {
 }
 
 impl Visitor for Collector {
-    fn file(&self, origin: &Origin, _: Format, _: &Contents, _: Option<&[u8]>) {
+    fn file(&self, origin: &Origin, _: Format, _: &Contents, _: Option<&Library>) {
         self.binaries.lock().unwrap().push(origin.clone());
     }
 

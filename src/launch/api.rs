@@ -97,6 +97,8 @@ impl Sizes {
 /// What one call asks of the runtime.
 pub enum Request {
     Configure(Sizes),
+    /// A configuration that can pass no limit, and has not been followed to its kernel.
+    Postponed,
     Launch {
         runtime: Runtime,
         handle: u64,

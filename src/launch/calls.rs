@@ -98,26 +98,21 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
             // The large code model calls through registers, which no search for bytes finds.
             callers = self.functions_beside_landmarks();
         }
-        let new_tools = || (self.evaluator(), StubFinder::new(self.kernels));
         if references::size(&callers) <= MOST_BYTES_IN_FULL {
-            let (mut evaluator, mut stubs) = new_tools();
+            let (mut evaluator, mut stubs) = (self.evaluator(), StubFinder::new(self.kernels));
             let mut arrivals: Vec<Arrival> =
                 callers.iter().flat_map(|caller| evaluator.whole_function(caller)).collect();
             drop_launches_by_stubs(&mut arrivals, &references, &sites);
             return arrivals
                 .into_iter()
-                .map(|arrival| interpret(&mut evaluator, &mut stubs, arrival))
+                .map(|arrival| interpret(&mut evaluator, &mut stubs, arrival, Following::Every))
                 .collect();
         }
-        let in_batch = |sites: &[u64]| {
-            let (mut evaluator, mut stubs) = new_tools();
-            let at = |site: &u64| {
-                let arrival = evaluator.last_stretch(self.functions.around(*site)?.start, *site)?;
-                Some(interpret(&mut evaluator, &mut stubs, arrival))
-            };
-            sites.iter().filter_map(at).collect::<Vec<Call>>()
-        };
-        sites.par_chunks(SITES_IN_A_BATCH).flat_map_iter(in_batch).collect()
+        at_sites(&sites, &self.functions, self.kernels, || self.evaluator(), Following::Sized)
+    }
+
+    pub fn into_entry_points(self) -> EntryPoints {
+        self.entry_points
     }
 
     /// Each thunk or forwarder that turns up is one more address to look for.
@@ -225,7 +220,7 @@ impl<'f, 'i, 'a, D: Decoder, M: Fn() -> D + Sync> CallFinder<'f, 'i, 'a, M> {
         let mut starts = BTreeSet::new();
         for landmark in self.landmarks.iter().take(MOST_LANDMARKS) {
             let beside = landmark.saturating_sub(BESIDE)..landmark.saturating_add(BESIDE);
-            starts.extend(self.functions.starting_in(&beside));
+            starts.extend(self.functions.starting_in(beside));
         }
         let functions: Vec<Range<u64>> =
             starts.into_iter().filter_map(|start| self.functions.around(start)).collect();
@@ -262,13 +257,49 @@ fn drop_launches_by_stubs(arrivals: &mut Vec<Arrival>, references: &[Reference],
     });
 }
 
-fn interpret<D: Decoder>(evaluator: &mut Evaluator<D>, stubs: &mut StubFinder, arrival: Arrival) -> Call {
-    let Arrival { site, function, machine } = arrival;
-    let mut request = Arguments { machine: &machine, convention: evaluator.convention() }.request(function);
-    if let Request::Configure(sizes) = request
-        && let Some(handle) = stubs.kernel_after_push(evaluator, machine, site.end)
-    {
-        request = Request::LaunchByStub { handle, sizes };
-    }
+/// Which configurations are followed to their kernels.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Following {
+    Every,
+    /// Those with a constant size that can pass a limit.
+    Sized,
+}
+
+/// The calls that end at `sites`, each by the instructions just before it.
+pub fn at_sites<'e, 'i: 'e, 'a: 'i, D: Decoder>(
+    sites: &[u64],
+    functions: &Functions,
+    kernels: &Kernels,
+    new_evaluator: impl Fn() -> Evaluator<'e, 'i, 'a, D> + Sync,
+    following: Following,
+) -> Vec<Call> {
+    let in_batch = |sites: &[u64]| {
+        let (mut evaluator, mut stubs) = (new_evaluator(), StubFinder::new(kernels));
+        let at = |site: &u64| {
+            let arrival = evaluator.last_stretch(functions.around(*site)?.start, *site)?;
+            Some(interpret(&mut evaluator, &mut stubs, arrival, following))
+        };
+        sites.iter().filter_map(at).collect::<Vec<Call>>()
+    };
+    sites.par_chunks(SITES_IN_A_BATCH).flat_map_iter(in_batch).collect()
+}
+
+fn interpret<D: Decoder>(
+    evaluator: &mut Evaluator<D>,
+    stubs: &mut StubFinder,
+    Arrival { site, function, machine }: Arrival,
+    following: Following,
+) -> Call {
+    let request = Arguments { machine: &machine, convention: evaluator.convention() }.request(function);
+    let request = match request {
+        Request::Configure(sizes) if following == Following::Sized && !sizes.can_pass_a_limit() => {
+            Request::Postponed
+        }
+        Request::Configure(sizes) => match stubs.kernel_after_push(evaluator, machine, site.end) {
+            Some(handle) => Request::LaunchByStub { handle, sizes },
+            None => request,
+        },
+        _ => request,
+    };
     Call { site, request }
 }

@@ -15,6 +15,7 @@ const RUNTIME_REACH: u64 = 640 << 10;
 const INTERNAL_REACH: u64 = 4 << 10;
 /// The entries of procedure linkage tables are a multiple of this long.
 const PLT_ALIGNMENT: usize = 8;
+const LONGEST_PLT_ENTRY: u64 = 24;
 
 #[derive(Default)]
 pub struct EntryPoints(HashMap<u64, Function>);
@@ -62,8 +63,8 @@ impl EntryPoints {
         // On Linux the anchor is the first of them. Microsoft's linker may order them otherwise.
         let internal = within(INTERNAL_REACH);
         let internal = if image.is_windows() { internal } else { anchor..internal.end };
-        for start in functions.starting_in(&internal) {
-            self.0.entry(*start).or_insert(Function::Internal);
+        for start in functions.starting_in(internal) {
+            self.0.entry(start).or_insert(Function::Internal);
         }
         let Some(state_getter) = peek::first_callee(decoder, image, anchor) else { return };
         references::addresses_taken(image, &within(RUNTIME_REACH), |site, address| {
@@ -79,7 +80,8 @@ impl EntryPoints {
 
     /// A runtime that is linked in and exported keeps its names, and is called through the PLT.
     pub fn add_exported(&mut self, decoder: &mut impl Decoder, image: &Image) {
-        let targets = plt_entries(image).filter_map(|entry| decoder.thunk_target(entry));
+        let entries = plt_ranges(image).flat_map(|table| table.step_by(PLT_ALIGNMENT));
+        let targets = entries.filter_map(|entry| decoder.thunk_target(entry));
         let own: HashSet<u64> = targets.filter(|target| image.is_code(*target)).collect();
         if !own.is_empty() {
             image.symbols(
@@ -91,11 +93,16 @@ impl EntryPoints {
 
     /// Says whether there are any.
     pub fn add_plt_entries(&mut self, decoder: &mut impl Decoder, image: &Image) -> bool {
+        let tables: Vec<Range<u64>> = plt_ranges(image).collect();
         let mut has_entries = false;
-        for entry in plt_entries(image) {
-            if let Some(function) = decoder.thunk_target(entry).and_then(|target| self.at(target)) {
-                self.0.insert(entry, function);
-                has_entries = true;
+        // Decoding all of a large library's entries would take as long as following its launches.
+        for Reference { site, .. } in self.references(image, &tables, Search::CallsAndSlots, |_| true) {
+            let latest = site - site % PLT_ALIGNMENT as u64;
+            for entry in (latest.saturating_sub(LONGEST_PLT_ENTRY)..=latest).step_by(PLT_ALIGNMENT) {
+                if let Some(function) = decoder.thunk_target(entry).and_then(|target| self.at(target)) {
+                    self.0.insert(entry, function);
+                    has_entries = true;
+                }
             }
         }
         has_entries
@@ -138,10 +145,8 @@ impl EntryPoints {
     }
 }
 
-/// Every address at which an entry may start.
-fn plt_entries<'i>(image: &'i Image) -> impl Iterator<Item = u64> + 'i {
-    image.procedure_linkage_tables().flat_map(|section| {
-        let offsets = (0..section.bytes.len() as u64).step_by(PLT_ALIGNMENT);
-        offsets.map(move |offset| section.address.wrapping_add(offset))
-    })
+fn plt_ranges<'i>(image: &'i Image) -> impl Iterator<Item = Range<u64>> + 'i {
+    image
+        .procedure_linkage_tables()
+        .map(|table| table.address..table.address.saturating_add(table.bytes.len() as u64))
 }

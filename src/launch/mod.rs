@@ -12,6 +12,7 @@ mod api;
 mod calls;
 mod constants;
 mod entry_points;
+mod postponed;
 mod references;
 mod stubs;
 
@@ -27,36 +28,44 @@ use crate::register::HostModule;
 use crate::{bytes, name};
 use api::{Request, Sizes};
 use calls::{Call, CallFinder};
+pub use postponed::Postponed;
 use stubs::Kernels;
 
 /// A launch that asks for less than this passes the limit only with a kernel that nearly fills it,
 /// which is too rare to search all of the code for.
 const NOTABLE_SHARED_MEMORY: u64 = DEFAULT_SHARED_MEMORY / 4;
 
-pub fn find<'a>(image: &Image<'a>, modules: &[HostModule<'a>]) -> Launches<'a> {
-    let launches = match image.cpu {
+pub fn find<'a>(image: &Image<'a>, modules: &[HostModule<'a>]) -> (Launches<'a>, Option<Postponed>) {
+    let found = match image.cpu {
         _ if modules.is_empty() => None,
         Some(Cpu::X86_64) => find_with(image, modules, || X86::new(image)),
         Some(Cpu::Aarch64) => find_with(image, modules, || Aarch64::new(image)),
         None => None,
     };
-    let mut launches = launches.unwrap_or_default();
+    let (mut launches, postponed) = found.unwrap_or_default();
     if !launches.null.is_empty() {
         launches.template_launchers = template_launchers(image);
     }
-    launches
+    (launches, postponed)
 }
 
 fn find_with<'a, D: Decoder>(
     image: &Image<'a>,
     modules: &[HostModule<'a>],
     new_decoder: impl Fn() -> D + Sync,
-) -> Option<Launches<'a>> {
+) -> Option<(Launches<'a>, Option<Postponed>)> {
     let kernels = Kernels::of(image, modules);
     let mut finder = CallFinder::new(image, modules, &kernels, &new_decoder)?;
     let calls = finder.find();
     let mut launches = Launches::default();
-    for call in &calls {
+    record(&calls, image, &kernels, &mut launches);
+    keep_unregistered(image, modules, &mut new_decoder(), &mut launches.unregistered);
+    launches.opted_in = opted_in(image, &finder, &calls, &launches.registered);
+    Some((launches, Postponed::among(&calls, finder.into_entry_points(), kernels)))
+}
+
+fn record<'a>(calls: &[Call], image: &Image<'a>, kernels: &Kernels, launches: &mut Launches<'a>) {
+    for call in calls {
         let place = image.place(call.site.start);
         let stranger =
             |runtime, kind, handle| UnregisteredHandle { place, runtime, kind, handle, host_symbol: None };
@@ -75,12 +84,9 @@ fn find_with<'a, D: Decoder>(
                 launches.unregistered.push(stranger(runtime, Kind::Variable, handle));
             }
             Request::Configure(_) | Request::LaunchUnknown => launches.has_unknown_kernels = true,
-            Request::OptIn { .. } | Request::Other => {}
+            Request::Postponed | Request::OptIn { .. } | Request::Other => {}
         }
     }
-    keep_unregistered(image, modules, &mut new_decoder(), &mut launches.unregistered);
-    launches.opted_in = opted_in(image, &finder, &calls, &launches.registered);
-    Some(launches)
 }
 
 /// Drops the handles that are registered, or that another file may register, and names the rest.
@@ -144,7 +150,7 @@ fn opted_in<D: Decoder>(
 }
 
 fn template_launchers<'a>(image: &Image<'a>) -> Vec<&'a [u8]> {
-    let is_launcher = |name: &[u8]| bytes::contains(name, name::LAUNCH_WRAPPER_PREFIX.as_bytes());
+    let is_launcher = |name: &[u8]| bytes::contains(name, name::LAUNCHER_PREFIX.as_bytes());
     let mut launchers = Vec::new();
     image.symbols(|_| true, |_, name| launchers.extend(is_launcher(name).then_some(name)));
     launchers

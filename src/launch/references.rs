@@ -80,10 +80,15 @@ pub fn find(
     targets: &HashMap<u64, u64>,
     search: Search,
 ) -> Vec<Reference> {
+    let (Some(&lowest), Some(&highest)) = (targets.keys().min(), targets.keys().max()) else {
+        return Vec::new();
+    };
     let in_piece = |piece: &Range<u64>| {
         let mut found = Vec::new();
         let check = |site: u64, address: u64| {
-            found.extend(targets.get(&address).map(|target| Reference { site, target: *target }));
+            if (lowest..=highest).contains(&address) {
+                found.extend(targets.get(&address).map(|target| Reference { site, target: *target }));
+            }
         };
         match (image.cpu, Piece::of(image, piece)) {
             (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, check),

@@ -46,7 +46,10 @@ impl Kernels {
             for kernel in module.registrations.iter().filter(|one| one.kind == Kind::Kernel) {
                 kernels.handles.insert(kernel.handle);
                 // For clang's HIP the handle is a pointer to the stub. Otherwise it is the stub.
-                let is_pointer = module.wrapper.runtime == Runtime::Hip && !image.is_code(kernel.handle);
+                let is_pointer = match module.wrapper.runtime {
+                    Runtime::Hip => !image.is_code(kernel.handle),
+                    Runtime::Cuda | Runtime::OpenMp => false,
+                };
                 let stub = if is_pointer { image.pointer(kernel.handle) } else { Some(kernel.handle) };
                 kernels.by_stub.extend(stub.map(|stub| (stub, kernel.handle)));
             }

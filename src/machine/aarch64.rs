@@ -292,6 +292,7 @@ impl Cpu<'_, '_, '_> {
             Opcode::ADR | Opcode::MOVZ => self.write(first, self.read(second)),
             Opcode::ADRP => self.write(first, self.read(second).map(|address| address & !(PAGE_SIZE - 1))),
             Opcode::MOVN => self.write(first, self.read(second).map(|value| !value)),
+            Opcode::MOVK if self.is_tagging(first, second) => {}
             Opcode::MOVK => {
                 let shift = if let Operand::ImmShift(_, shift) = second { shift % 64 } else { 0 };
                 let merged =
@@ -339,6 +340,12 @@ impl Cpu<'_, '_, '_> {
             }
             _ => self.arithmetic(instruction),
         }
+    }
+
+    /// HWAddressSanitizer puts a tag in the top bits of each `adrp`'s page, and the CPU ignores it.
+    fn is_tagging(&self, register: Operand, bits: Operand) -> bool {
+        let is_page = |value: u64| value.is_multiple_of(PAGE_SIZE) && u32::try_from(value).is_ok();
+        matches!(bits, Operand::ImmShift(_, 48)) && self.read(register).is_some_and(is_page)
     }
 
     fn arithmetic(&mut self, instruction: &Instruction) {

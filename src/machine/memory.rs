@@ -60,6 +60,10 @@ impl<'i, 'a> Memory<'i, 'a> {
         self.moment = Moment::Passing;
     }
 
+    pub fn remembers(&self) -> bool {
+        self.moment != Moment::Passing
+    }
+
     /// Keeps of the stack what `other` agrees with, and says whether that changed anything.
     pub fn join(&mut self, other: &Self) -> bool {
         let mut changed = false;
@@ -87,6 +91,9 @@ impl<'i, 'a> Memory<'i, 'a> {
         let address = address.filter(|_| size <= 8)?;
         if self.moment != Moment::Loading && !is_stack(address) {
             return self.constant(address, size);
+        }
+        if is_stack(address) && self.stack.is_empty() {
+            return None;
         }
         let words = if is_stack(address) { &self.stack } else { &self.globals };
         let (shift, mask) = (8 * (address % 8) as u32, low_bits(8 * size as u32));

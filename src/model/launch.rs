@@ -10,7 +10,7 @@ use crate::text;
 /// The bytes of shared memory that a block on an NVIDIA GPU may have without opting in to more.
 pub const DEFAULT_SHARED_MEMORY: u64 = 48 << 10;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Launches<'a> {
     /// The host symbols of nvcc's launch code for template kernels.
     pub template_launchers: Vec<&'a [u8]>,
@@ -64,7 +64,7 @@ pub struct UnregisteredHandle<'a> {
 }
 
 /// The kernels whose limit of [`DEFAULT_SHARED_MEMORY`] the host may raise.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub enum OptedIn {
     /// It may do so for a kernel that is not known.
     #[default]

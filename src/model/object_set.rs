@@ -1,7 +1,9 @@
 //! Sets of a module's code objects.
 
+use std::hash::{Hash, Hasher};
+
 /// Some of a module's code objects, by position.
-#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Default, Eq, PartialOrd, Ord)]
 pub struct ObjectSet {
     first: u64,
     /// Nearly always empty, so that a set takes no allocation. It never ends in zero.
@@ -52,6 +54,19 @@ impl ObjectSet {
 
     pub fn contains(&self, index: usize) -> bool {
         self.word(index / 64) >> (index % 64) & 1 != 0
+    }
+}
+
+// The derived comparison hands the empty lists' dangling pointers to memcmp, which is slow with those.
+impl PartialEq for ObjectSet {
+    fn eq(&self, other: &Self) -> bool {
+        self.first == other.first && self.more.iter().eq(&other.more)
+    }
+}
+
+impl Hash for ObjectSet {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.first, &self.more).hash(state);
     }
 }
 

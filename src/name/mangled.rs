@@ -4,7 +4,7 @@ use super::demangle::{self, Abi};
 
 pub const STUB_PREFIX: &str = "__device_stub__";
 /// nvcc's, in front of a template kernel's name.
-pub const LAUNCH_WRAPPER_PREFIX: &str = "__wrapper__device_stub_";
+pub const LAUNCHER_PREFIX: &str = "__wrapper__device_stub_";
 /// In front of the MD5 that takes the place of a long Microsoft name.
 pub const MD5_PREFIX: &str = "??@";
 pub const ANONYMOUS: &str = "(anonymous namespace)";
@@ -23,7 +23,7 @@ pub fn stem(name: &str) -> &str {
 
 /// The identifier of the kernel that a launch stub stands for; any other as it is.
 pub fn kernel_of(identifier: &str) -> &str {
-    [STUB_PREFIX, LAUNCH_WRAPPER_PREFIX]
+    [STUB_PREFIX, LAUNCHER_PREFIX]
         .iter()
         .find_map(|prefix| identifier.strip_prefix(prefix))
         .unwrap_or(identifier)

@@ -22,8 +22,8 @@ pub use compare::{Difference, Place, Verdict, Way, compare, differences};
 pub use contrast::Contrast;
 pub use demangle::{Abi, demangle, readable};
 pub use mangled::{
-    ANONYMOUS, LAUNCH_WRAPPER_PREFIX, MD5_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity,
-    is_template, stem, without_lambda_numbers,
+    ANONYMOUS, LAUNCHER_PREFIX, MD5_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity, is_template,
+    stem, without_lambda_numbers,
 };
 pub use neutral::{Entity, type_key};
 pub use parameters::{Closure, Parameters};

@@ -36,3 +36,10 @@ pub struct Policy {
     pub baseline: Baseline,
     allowances: Vec<Allowance>,
 }
+
+impl Policy {
+    /// Whether the rule's warnings may become errors.
+    pub(crate) fn may_deny(&self, rule: Rule) -> bool {
+        self.deny_warnings || self.levels.get(&rule) == Some(&Level::Deny)
+    }
+}

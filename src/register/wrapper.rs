@@ -88,6 +88,13 @@ impl Wrappers {
     pub fn find(image: &Image) -> Self {
         if image.cpu.is_some() { find(image) } else { Self::default() }
     }
+
+    /// Those that lie in `areas` of the file, whatever the sections are called.
+    pub fn search(image: &Image, areas: &[&[u8]]) -> Self {
+        let mut sound = if image.cpu.is_some() { search(image, areas) } else { Vec::new() };
+        sound.sort_by_key(|wrapper| wrapper.address);
+        Self { sound, broken: Vec::new() }
+    }
 }
 
 fn find(image: &Image) -> Wrappers {
@@ -111,26 +118,33 @@ fn find(image: &Image) -> Wrappers {
         && broken.is_empty()
         && (image.sections.is_empty() || super::calls::imports_a_runtime(image))
     {
-        wrappers = search(image);
+        wrappers = search(image, &[image.data]);
     }
     wrappers.sort_by_key(|wrapper| wrapper.address);
     Wrappers { sound: wrappers, broken }
 }
 
 /// For a file whose sections have lost their names.
-fn search(image: &Image) -> Vec<Wrapper> {
+fn search(image: &Image, areas: &[&[u8]]) -> Vec<Wrapper> {
+    let mut loaded: Vec<(u64, &[u8])> = image.loaded().filter(|(_, stored)| !stored.is_empty()).collect();
+    loaded.sort_by_key(|(_, stored)| stored.as_ptr());
+    let parse = |magic: &[u8]| {
+        let before = loaded.partition_point(|(_, stored)| stored.as_ptr() <= magic.as_ptr());
+        let (base, stored) = loaded[..before].last()?;
+        let at = bytes::offset_in(stored, magic)?;
+        Wrapper::parse(image, base.wrapping_add(at as u64), &stored[at..])
+    };
     let mut wrappers = Vec::new();
-    for (base, stored) in image.loaded() {
-        for magic in [HIP, KPACK, CUDA] {
-            let places = memchr::memmem::find_iter(stored, magic);
-            let found =
-                places.filter_map(|at| Wrapper::parse(image, base.wrapping_add(at as u64), &stored[at..]));
-            // The runtimes themselves hold the magic as a constant, with no pointer behind it.
-            wrappers.extend(found.filter(|wrapper| match wrapper.pointee {
-                Pointee::At(data) => wrapper.address % 8 == 0 && image.stored(data).is_some(),
-                Pointee::Import(import) => import != 0,
-            }));
+    for magic in [HIP, KPACK, CUDA] {
+        let finder = memchr::memmem::Finder::new(magic);
+        for area in areas {
+            wrappers.extend(finder.find_iter(area).filter_map(|at| parse(&area[at..at + magic.len()])));
         }
     }
+    // The runtimes themselves hold the magic as a constant, with no pointer behind it.
+    wrappers.retain(|wrapper| match wrapper.pointee {
+        Pointee::At(data) => wrapper.address % 8 == 0 && image.stored(data).is_some(),
+        Pointee::Import(import) => import != 0,
+    });
     wrappers
 }

@@ -132,7 +132,11 @@ fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
         let stated = object.kernels.first().map(|kernel| kernel.wave_size).filter(|lanes| *lanes != 0);
         Some(stated.unwrap_or(object.target.default_wave_size()))
     };
-    let device_lanes = lanes(&twin.stray.on).filter(|_| view.module.runtime == Runtime::Hip)?;
+    let device_lanes = match view.module.runtime {
+        Runtime::Hip => lanes(&twin.stray.on)?,
+        // Only HIP's host pass assumes a wave size.
+        Runtime::Cuda | Runtime::OpenMp => return None,
+    };
     let host_lanes = lanes(&miss.having).unwrap_or(LANES_IN_THE_HOST_PASS);
     let targets = text::briefly_listed(&view.targets(&twin.stray.on));
     twin.mismatch.as_ref()?.differences.iter().find_map(|difference| {

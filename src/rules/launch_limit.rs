@@ -5,8 +5,6 @@
 //! against a target on which another launch of the same kernel fits, unless it fits on none. For a
 //! template, that other launch may be one whose kernel is not known.
 
-pub mod limits;
-
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
@@ -15,12 +13,13 @@ use rayon::prelude::*;
 use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
-use crate::gpu::{Platform, Target, Vendor};
+use crate::gpu::{Platform, Vendor};
 use crate::model::{
-    Binary, Extent, Kernel, Launch, Launches, Module, ObjectSet, OptedIn, Registration, Runtime,
+    Binary, Bound, Excess, Extent, Kernel, LARGEST_BLOCK, Launch, Launches, Module, ObjectSet, OptedIn,
+    Registration, Runtime,
 };
+use crate::scan::Scanned;
 use crate::{name, text};
-use limits::{BlockLimit, Bound, LARGEST_BLOCK, largest_block, most_shared_memory};
 
 static BOUNDS: Wording = Wording {
     rule: Rule::LaunchLimit,
@@ -56,25 +55,7 @@ fn headline(group: &Grouped, excess: &str) -> String {
     )
 }
 
-/// How one launch passes a limit on one target.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Excess {
-    Threads { asked: u64, limit: BlockLimit },
-    SharedMemory { asked: u64, declared: u64, limit: u64 },
-}
-
 impl Excess {
-    fn of(launch: &Launch, kernel: &Kernel, target: &Target, opted_in: &OptedIn) -> Option<Self> {
-        let limit = largest_block(kernel, target);
-        if let Some(asked) = launch.threads.filter(|asked| *asked > limit.threads) {
-            return Some(Self::Threads { asked, limit });
-        }
-        let (asked, declared) =
-            (launch.shared_memory.filter(|asked| *asked > 0)?, kernel.shared_memory.into());
-        let limit = most_shared_memory(target, opted_in.may_include(launch.handle))?;
-        (asked + declared > limit).then_some(Self::SharedMemory { asked, declared, limit })
-    }
-
     fn bound(self) -> Option<Bound> {
         match self {
             Self::Threads { limit, .. } => Some(limit.bound),
@@ -138,40 +119,45 @@ struct Failure<'m, 'a> {
     excesses: BTreeMap<usize, Excess>,
 }
 
-pub fn check(binary: &Binary, platform: &Platform, found: &mut Vec<Observation>) {
-    if binary.launches.registered.is_empty() {
-        return;
+pub fn check(scanned: &Scanned, platform: &Platform, found: &mut Vec<Observation>) {
+    let mut observations = judge_all(&scanned.binary, &scanned.binary.launches, platform);
+    // The launches that were put off pass no limit themselves, but may excuse those that do.
+    if !observations.is_empty()
+        && let Some(launches) = scanned.every_launch()
+    {
+        observations = judge_all(&scanned.binary, &launches, platform);
+    }
+    found.extend(observations);
+}
+
+fn judge_all(binary: &Binary, launches: &Launches, platform: &Platform) -> Vec<Observation> {
+    if launches.registered.is_empty() {
+        return Vec::new();
     }
     let in_module = |(index, mut launched): (usize, Vec<Launched>)| {
         let module = &binary.modules[index];
         add_code(module, &mut launched);
-        let outcomes: Vec<(&Launched, Vec<Failure>)> = launched
-            .iter()
-            .map(|kernel| (kernel, failures(module, kernel, &binary.launches.opted_in)))
-            .collect();
+        let outcomes: Vec<(&Launched, Vec<Failure>)> =
+            launched.iter().map(|kernel| (kernel, failures(module, kernel, &launches.opted_in))).collect();
         let mut found = Vec::new();
         if outcomes.iter().any(|(_, failures)| !failures.is_empty()) {
             let (view, tables) = (View::new(index, module, platform), tables_of_tunings(&outcomes));
             for (kernel, failures) in outcomes.iter().filter(|(_, failures)| !failures.is_empty()) {
-                judge(
-                    &view,
-                    &binary.launches,
-                    kernel,
-                    failures,
-                    tables.contains(&kernel.family()),
-                    &mut found,
-                );
+                judge(&view, launches, kernel, failures, tables.contains(&kernel.family()), &mut found);
             }
         }
         found
     };
-    found.par_extend(launched_by_module(binary).into_par_iter().enumerate().flat_map_iter(in_module));
+    launched_by_module(binary, launches).into_par_iter().enumerate().flat_map_iter(in_module).collect()
 }
 
 /// A handle belongs to the first module that registers it.
-fn launched_by_module<'m, 'a>(binary: &'m Binary<'a>) -> Vec<Vec<Launched<'m, 'a>>> {
+fn launched_by_module<'m, 'a>(
+    binary: &'m Binary<'a>,
+    launches: &'m Launches<'a>,
+) -> Vec<Vec<Launched<'m, 'a>>> {
     let mut by_handle: HashMap<u64, Vec<&Launch>> = HashMap::default();
-    for launch in &binary.launches.registered {
+    for launch in &launches.registered {
         by_handle.entry(launch.handle).or_default().push(launch);
     }
     let mut launched = |registration: &'m Registration<'a>| {

@@ -35,7 +35,6 @@ pub use advice::{Advice, Topic};
 pub use catalogue::{Cause, Rule};
 pub use defects::describe as describe_flaw;
 pub use finding::{Finding, PackageName, Severity, Symbol};
-pub use launch_limit::limits::{Bound, LARGEST_BLOCK, largest_block};
 pub use missing_target::override_advice;
 pub use observation::{Observation, group};
 pub use runtime_too_old::registered_twice::check as check_variables_registered_twice;
@@ -71,7 +70,7 @@ pub fn apply(scanned: &Scanned, platform: &Platform) -> Judged {
     cause::point_at_neighbours(binary, &mut found);
     hollow_kernel::weigh(binary, platform, &mut found);
     unregistered_launch::check(binary, &mut found);
-    launch_limit::check(binary, platform, &mut found);
+    launch_limit::check(scanned, platform, &mut found);
     let gaps = interposed_kernel::check(scanned, platform, &mut found);
     name_collision::check(binary, &mut found);
     handle_mismatch::check(binary, &mut found);

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::{Advice, Cause, Finding, Rule, Severity, Symbol, Topic};
+use crate::coverage::Need;
 use crate::gpu::Target;
 use crate::input::Origin;
 use crate::model::{Flaw, Registration, Runtime};
@@ -19,11 +20,34 @@ pub struct Observation {
     pub modules: Vec<usize>,
     pub targets: Arc<[Target]>,
     pub symbol: Option<Symbol>,
-    /// What it is about, such as a kernel's qualified name. Observations of two subjects stay apart.
-    pub subject: String,
+    pub subject: Subject,
     /// A finding takes that of its first observation.
     pub advice: Vec<Advice>,
     words: Words,
+}
+
+/// What an observation is about. Those of two subjects stay apart.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// Its modules or its file.
+    Whole,
+    /// The kernels or variables of one qualified name.
+    Family(String),
+    Need(Need),
+    Handle {
+        name: String,
+        address: u64,
+    },
+}
+
+impl Subject {
+    fn name(&self) -> String {
+        match self {
+            Self::Whole => String::new(),
+            Self::Family(name) | Self::Handle { name, .. } => name.clone(),
+            Self::Need(need) => super::describe_need(need),
+        }
+    }
 }
 
 enum Words {
@@ -87,7 +111,7 @@ impl Observation {
             modules,
             targets: targets.into(),
             symbol: None,
-            subject: String::new(),
+            subject: Subject::Whole,
             advice: Vec::new(),
             words: Words::Fixed(message),
         }
@@ -97,7 +121,7 @@ impl Observation {
         Self {
             targets: symbol.targets.clone(),
             words: Words::Counted(wording, runtime),
-            subject: name::family(&symbol.name),
+            subject: Subject::Family(name::family(&symbol.name)),
             symbol: Some(symbol),
             ..Self::new(wording.rule, wording.kind, Vec::new(), Vec::new(), String::new())
         }
@@ -191,6 +215,6 @@ fn finding(origin: &Origin, run: &[usize], observations: &mut [Observation]) -> 
         advice,
         symbols,
         installed: origin.installed.clone(),
-        template: std::mem::take(&mut first.subject),
+        template: first.subject.name(),
     }
 }

@@ -4,6 +4,7 @@ pub mod registered_twice;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::observation::Subject;
 use super::whole::Observed;
 use super::{Observation, Rule, Severity, Topic};
 use crate::coverage::{
@@ -168,7 +169,7 @@ fn observe(
         _ => ("format", format!("{runtime} cannot read {what}, {needs}")),
     };
     let mut observation = Observation::new(Rule::RuntimeTooOld, kind, modules, targets, message);
-    observation.subject = what;
+    observation.subject = Subject::Need(requirement.need.clone());
     let (at_run_time, fix) = consequence(&requirement.need, vendor);
     let observation = observation.advise(Topic::AtRunTime, at_run_time);
     match fix {

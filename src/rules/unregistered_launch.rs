@@ -8,7 +8,7 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::observation::{Observation, Wording};
+use super::observation::{Observation, Subject, Wording};
 use super::{Cause, Rule, Symbol, Topic, cause};
 use crate::gpu::Target;
 use crate::model::{Binary, Kind, Module, Runtime, UnregisteredHandle};
@@ -185,14 +185,14 @@ fn unregistered_handle(binary: &Binary, used: &UnregisteredHandle) -> Option<Obs
         let failure = "the call fails with \"invalid device symbol\"";
         (Rule::MissingVariable, "asks the runtime for", failure, UNREGISTERED_VARIABLE)
     };
-    let subject = match used.host_symbol {
+    let name = match used.host_symbol {
         Some(symbol) => name::shorten(&name::readable(&text::lossy(symbol)), NAME_IN_A_HEADLINE),
         None => format!("the address {:#x}", used.handle),
     };
-    let message = format!("the host {verb} {subject}, which nothing registers");
+    let message = format!("the host {verb} {name}, which nothing registers");
     let targets = binary.modules[module].device.targets();
     let mut observation = Observation::new(rule, "unregistered-handle", vec![module], targets, message);
-    observation.subject = subject;
+    observation.subject = Subject::Handle { name, address: used.handle };
     let observation = cause::with_cause(observation, Cause::Absent).explained(likely_cause, fix);
     Some(
         observation

@@ -20,7 +20,7 @@ use crate::fatbin::{self, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::host::Image;
 use crate::inflate::Inflater;
-use crate::input::Origin;
+use crate::input::{Library, Origin};
 use crate::model::{Binary, Form, Loading, Runtime};
 use crate::register::{self, HostModule, Wrappers};
 use crate::settings::Settings;
@@ -31,7 +31,7 @@ pub struct FileReader<'s, 'a> {
     pub origin: &'s Origin,
     pub file: &'a [u8],
     pub settings: &'s Settings,
-    pub debug_files: &'s debug::Shelf,
+    pub debug_files: &'s debug::DebugInputs,
     pub inflater: &'s Inflater,
 }
 
@@ -47,24 +47,31 @@ impl<'s, 'a> FileReader<'s, 'a> {
     /// member of, and `archives` are its kpack archives, once they have been looked for.
     pub fn host(
         &self,
-        library: Option<&'a [u8]>,
+        library: Option<&'a Library<'a>>,
         archives: Option<&[Opened<'a>]>,
     ) -> Result<Outcome<'s, 'a>> {
         let mut image = Image::open(self.file)?;
         refuse_gcc_lto(&image)?;
         let has_sycl = fatbin::has_sycl(&image);
-        let (embedded, unsearched) = match fatbin::embedded(&image.data_areas()) {
+        let (areas, is_likely) = (image.data_areas(), image.may_hold_gpu_code() || has_sycl);
+        let search = || fatbin::embedded(&areas);
+        let (loaded, searched) =
+            if is_likely { rayon::join(|| image.load(), search) } else { (Ok(()), search()) };
+        loaded?;
+        let (embedded, unsearched) = match searched {
             Ok(embedded) => (embedded, None),
             Err(gap) => (Vec::new(), Some(gap)),
         };
-        if !image.may_hold_gpu_code() && !has_sycl && embedded.is_empty() && unsearched.is_none() {
-            return Ok(Outcome::NoGpuCode);
+        if !is_likely {
+            if embedded.is_empty() && unsearched.is_none() {
+                return Ok(Outcome::NoGpuCode);
+            }
+            image.load()?;
         }
 
-        image.load()?;
         let mut wrappers = Wrappers::find(&image);
         if wrappers.sound.is_empty() && wrappers.broken.is_empty() {
-            wrappers = embedded::wrappers_of(&embedded, &mut image);
+            wrappers = embedded::wrappers_of(&embedded, &image);
         }
         let expected = register::expected(&image, &wrappers);
         let markers = kpack_markers(&image, &expected);

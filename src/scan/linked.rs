@@ -151,7 +151,7 @@ impl LinkedFiles {
         };
         let contents = kept.open()?;
         let settings = &Settings { detail: Detail::Names, ..settings.clone() };
-        let (debug_files, inflater) = (&debug::Shelf::default(), &Inflater::new(&settings.limits));
+        let (debug_files, inflater) = (&debug::DebugInputs::default(), &Inflater::new(&settings.limits));
         let reader = FileReader { origin, file: &contents, settings, debug_files, inflater };
         let complete = |mut scanned: Scanned| {
             scanned.complete(settings);

@@ -8,9 +8,10 @@ use crate::fatbin::{self, Embedded, Entry, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::host::{Image, Role};
+use crate::input::Library;
 use crate::model::{Defect, Flaw, Runtime};
 use crate::register::{HostModule, Pointee};
-use crate::{bytes, input, text};
+use crate::{bytes, text};
 
 /// Where a module's device code lies, and what went wrong in finding it.
 pub struct Located<'a> {
@@ -28,7 +29,7 @@ pub struct Located<'a> {
 pub struct Surroundings<'s, 'a> {
     pub image: &'s Image<'a>,
     /// The static library that the file is a member of.
-    pub library: Option<&'a [u8]>,
+    pub library: Option<&'a Library<'a>>,
     pub archives: &'s [Opened<'a>],
     pub embedded: &'s [Embedded<'a>],
 }
@@ -101,7 +102,7 @@ fn locate_import<'a>(
     image: &Image<'a>,
     runtime: Runtime,
     symbol: Option<&[u8]>,
-    library: Option<&'a [u8]>,
+    library: Option<&'a Library<'a>>,
 ) -> Located<'a> {
     let name = symbol.map_or_else(|| "its fat binary".into(), text::lossy);
     if image.is_linked() {
@@ -111,9 +112,9 @@ fn locate_import<'a>(
         );
     }
     // `--emit-static-lib` moves the device halves into one linked fat binary, in a member of its
-    // own. Finding that takes a walk over the library's index, which only such objects pay for.
+    // own.
     let linked = || {
-        let member = Image::open(input::member_defining(library?, symbol?)?).ok()?;
+        let member = Image::open(library?.member_defining(symbol?)?).ok()?;
         member.sections_for(Role::FatBinaries).next().map(|(section, _)| section.bytes)
     };
     match fatbin::offload_entries(image, runtime) {

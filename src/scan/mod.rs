@@ -20,7 +20,7 @@ use crate::debug;
 use crate::fatbin::kpack::Marker;
 use crate::gap::Gap;
 use crate::inflate::Inflater;
-use crate::input::{self, Contents, Format, Origin, Visitor, Walked};
+use crate::input::{self, Contents, Format, Library, Origin, Visitor, Walked};
 use crate::linkage::{self, Exports, LinkedFile};
 use crate::model::{Form, Linkage};
 use crate::settings::{Detail, Settings};
@@ -54,8 +54,8 @@ pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) 
         settings,
         keeper: Keeper::default(),
         debug_files: Pile::default(),
-        shelf: OnceLock::new(),
-        empty_shelf: debug::Shelf::default(),
+        debug_inputs: OnceLock::new(),
+        no_debug_inputs: debug::DebugInputs::default(),
         awaiting_debug_files: Pile::default(),
         side_files: Pile::default(),
         inflater: Inflater::new(&settings.limits),
@@ -93,7 +93,7 @@ pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) 
 pub fn with_binary(file: &[u8], settings: &Settings, then: impl FnOnce(&Scanned)) {
     let (origin, inflater) = (&Origin::default(), &Inflater::new(&settings.limits));
     if let Ok(Outcome::Read(scanned)) =
-        (FileReader { origin, file, settings, debug_files: &debug::Shelf::default(), inflater })
+        (FileReader { origin, file, settings, debug_files: &debug::DebugInputs::default(), inflater })
             .host(None, None)
     {
         then(&scanned);
@@ -142,10 +142,10 @@ impl<T> Pile<T> {
 struct Scanner<'s, T> {
     settings: &'s Settings,
     keeper: Keeper,
-    debug_files: Pile<debug::Shelved>,
+    debug_files: Pile<debug::DebugInput>,
     /// Filled when the walk is over, so that no answer depends on the order of the files.
-    shelf: OnceLock<debug::Shelf>,
-    empty_shelf: debug::Shelf,
+    debug_inputs: OnceLock<debug::DebugInputs>,
+    no_debug_inputs: debug::DebugInputs,
     side_files: Pile<Origin>,
     inflater: Inflater,
     each: &'s (dyn Fn(&Scanned) -> T + Sync),
@@ -160,15 +160,15 @@ struct Scanner<'s, T> {
 }
 
 impl<T: Send> Visitor for Scanner<'_, T> {
-    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&[u8]>) {
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&Library>) {
         self.guarded(origin, || {
-            let reading = self.reading(origin, contents);
+            let reader = self.reader(origin, contents);
             match format {
                 Format::Kpack => self.archives.push((origin.clone(), contents.keep()?)),
-                Format::Pdb => self.shelve(origin, contents, None)?,
-                Format::Device => self.deliver(reading.device_code()),
+                Format::Pdb => self.keep_debug_file(origin, contents, None)?,
+                Format::Device => self.deliver(reader.device_code()),
                 Format::Bitcode => {
-                    reading.host_bitcode()?;
+                    reader.host_bitcode()?;
                     self.without_gpu_code.push(origin.clone());
                 }
                 _ => self.meet_host_file(origin, contents, library)?,
@@ -202,31 +202,33 @@ impl<T: Send> Visitor for Scanner<'_, T> {
 }
 
 impl<T: Send> Scanner<'_, T> {
-    fn reading<'s, 'a>(&'s self, origin: &'s Origin, file: &'a [u8]) -> FileReader<'s, 'a> {
+    fn reader<'s, 'a>(&'s self, origin: &'s Origin, file: &'a [u8]) -> FileReader<'s, 'a> {
         FileReader {
             origin,
             file,
             settings: self.settings,
-            debug_files: self.shelf.get().unwrap_or(&self.empty_shelf),
+            debug_files: self.debug_inputs.get().unwrap_or(&self.no_debug_inputs),
             inflater: &self.inflater,
         }
     }
 
-    fn meet_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&[u8]>) -> Result<()> {
+    fn meet_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&Library>) -> Result<()> {
         let wants_debug_files = self.settings.detail > Detail::Names && library.is_none();
-        match wants_debug_files.then(|| debug::part_played(origin, contents)) {
-            Some(debug::Part::MayNeedDebugFile) => {
+        match wants_debug_files.then(|| debug::involvement(origin, contents)) {
+            Some(debug::Involvement::MayNeedDebugFile) => {
                 self.awaiting_debug_files.push((origin.clone(), self.keeper.hold(contents)?));
                 return Ok(());
             }
-            Some(debug::Part::DebugFile { build_id }) => self.shelve(origin, contents, build_id)?,
-            Some(debug::Part::Neither) | None => {}
+            Some(debug::Involvement::DebugFile { build_id }) => {
+                self.keep_debug_file(origin, contents, build_id)?
+            }
+            Some(debug::Involvement::Neither) | None => {}
         }
         self.read_host_file(origin, contents, library)
     }
 
-    fn read_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&[u8]>) -> Result<()> {
-        match self.reading(origin, contents).host(library, None)? {
+    fn read_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&Library>) -> Result<()> {
+        match self.reader(origin, contents).host(library, None)? {
             Outcome::Read(scanned) => self.deliver_host(*scanned, contents)?,
             Outcome::Split(markers) => self.split_binaries.push((origin.clone(), contents.keep()?, markers)),
             Outcome::NoGpuCode => {
@@ -239,10 +241,10 @@ impl<T: Send> Scanner<'_, T> {
         Ok(())
     }
 
-    fn shelve(&self, origin: &Origin, contents: &Contents, build_id: Option<Vec<u8>>) -> Result<()> {
+    fn keep_debug_file(&self, origin: &Origin, contents: &Contents, build_id: Option<Vec<u8>>) -> Result<()> {
         if self.settings.detail > Detail::Names {
             let kept = self.keeper.keep(origin, contents)?;
-            self.debug_files.push(debug::Shelved {
+            self.debug_files.push(debug::DebugInput {
                 origin: origin.clone(),
                 build_id,
                 open: Box::new(move || kept.open()),
@@ -261,6 +263,7 @@ impl<T: Send> Scanner<'_, T> {
             self.note_linked(scanned.origin, scanned.binary.linkage.clone(), exporting);
         }
         self.deliver(scanned);
+        contents.release_on_every_thread();
         Ok(())
     }
 
@@ -285,7 +288,7 @@ impl<T: Send> Scanner<'_, T> {
     }
 
     fn join_debug_files(&self) {
-        self.shelf.get_or_init(|| debug::Shelf::new(self.debug_files.take()));
+        self.debug_inputs.get_or_init(|| debug::DebugInputs::new(self.debug_files.take()));
         self.awaiting_debug_files.take().into_par_iter().with_max_len(1).for_each(|(origin, kept)| {
             self.guarded(&origin, || self.read_host_file(&origin, &kept.open()?, None));
         });
@@ -299,12 +302,12 @@ impl<T: Send> Scanner<'_, T> {
         self.split_binaries.take().par_iter().for_each(|(origin, contents, markers)| {
             self.guarded(origin, || {
                 let deliver = |scanned: Scanned| self.deliver_host(scanned, contents);
-                with_archives(&self.reading(origin, contents), markers, &shelf, deliver)
+                with_archives(&self.reader(origin, contents), markers, &shelf, deliver)
             });
         });
         shelf.unused().par_iter().for_each(|(origin, contents)| {
             self.guarded(origin, || {
-                self.reading(origin, contents).archive().map(|scanned| self.deliver(scanned))
+                self.reader(origin, contents).archive().map(|scanned| self.deliver(scanned))
             });
         });
         archives

@@ -17,7 +17,7 @@ use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::input::{self, Contents, Origin};
 use crate::settings::Settings;
-use crate::versionless::resolved;
+use crate::text::path::resolved;
 pub use lookup::Opened;
 
 const PLACEHOLDER: &str = "@GFXARCH@";

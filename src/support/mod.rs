@@ -136,8 +136,9 @@ pub fn run(input: Input, options: &Options) -> Support {
     if survey {
         options.gpus = GENERATIONS.into_iter().map(Gpu::reported).collect();
     }
-    let Examined { inventory, report, .. } =
-        check::examine(input, &options, &options.settings(Detail::Everything), |_, _| ());
+    let mut settings = options.settings(Detail::Everything);
+    settings.omits_hollow_warnings = !options.policy.may_deny(Rule::HollowKernel);
+    let Examined { inventory, report, .. } = check::examine(input, &options, &settings, |_, _| ());
     let groups = coverage::groups(&inventory);
     let has_code = |gpu: &Gpu| groups.iter().any(|group| is_for(group, gpu.vendor()));
     // Two products of one target each keep their column.

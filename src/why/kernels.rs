@@ -9,8 +9,9 @@ use super::symptom::Symptom;
 use super::{Certainty, Clues, Lead, Sighting, echo};
 use crate::gpu::{Platform, Target, Vendor};
 use crate::model::{Body, CodeObject, Kernel, Loading, Module};
+use crate::model::{Bound, LARGEST_BLOCK, largest_block};
 use crate::name::{self, Likeness};
-use crate::rules::{self, Bound, LARGEST_BLOCK, Rule, Topic};
+use crate::rules::{Rule, Topic};
 use crate::scan::Scanned;
 use crate::{bytes, text};
 
@@ -162,7 +163,7 @@ impl<'s> Search<'s, '_> {
         let asked = self.clues.threads.map_or(LARGEST_BLOCK, u64::from);
         // NVIDIA's runtime has another message for a block past the launch bounds.
         let is_too_small = |object: &CodeObject, kernel: &Kernel| {
-            let limit = rules::largest_block(kernel, &object.target);
+            let limit = largest_block(kernel, &object.target);
             limit.threads < asked
                 && (limit.bound == Bound::Registers || object.target.vendor() == Vendor::Amd)
         };
@@ -174,7 +175,7 @@ impl<'s> Search<'s, '_> {
         let message = format!("{} cannot take a block of {asked} threads", counted_names(&kernels));
         let limit = |one: &Loaded| {
             let target = &one.object.target;
-            format!(": on {target}, {}", rules::largest_block(one.kernel, target).describe())
+            format!(": on {target}, {}", largest_block(one.kernel, target).describe())
         };
         Some(
             with_details(self.lead(choice, Some(Rule::LaunchLimit), message), &kernels, limit)

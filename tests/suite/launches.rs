@@ -121,6 +121,11 @@ fn much_launching_code_still_gives_what_is_certain_and_no_more() {
 }
 
 #[test]
+fn in_much_code_too_a_launch_of_no_constant_size_excuses_another() {
+    assert_finds("--gpu gfx1030 postponed.o.zst", &["error block-size has_no_other"]);
+}
+
+#[test]
 fn one_tuning_of_many_that_does_not_fit_is_a_warning() {
     assert_finds("--gpu A100 table.so", &["warning shared-memory _Z4tileILi64EEvPi"]);
     assert_finds("--gpu A100 no-table.so", &["error shared-memory _Z4tileILi64EEvPi"]);

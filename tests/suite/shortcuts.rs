@@ -1,6 +1,7 @@
 //! A check for one GPU skips most targets, and must still find what a full check finds for that
 //! GPU. Reading only the front of a cubin is held against the whole beside the readers.
 
+use fatlint::{Options, SupportVerdict};
 use serde_json::{Value, json};
 
 use crate::run::{Sandbox, fatlint_in};
@@ -40,6 +41,19 @@ fn one_gpu_gets_the_findings_of_a_full_check() {
         let on_ada = findings(file, "sm_89", &["--gpu", "sm_89"]);
         assert_eq!(Vec::from_iter(on_ada.iter().map(|finding| &finding[0])), Vec::from_iter(rule), "{file}");
     }
+}
+
+#[test]
+fn support_reads_on_for_a_hollow_kernel_wherever_that_can_be_an_error() {
+    let verdict = |file: &str, deny_warnings: bool| {
+        let mut options = Options::default();
+        options.gpus = vec!["sm_89".parse().unwrap()];
+        options.policy.deny_warnings = deny_warnings;
+        fatlint::support(&[topic("shortcuts").join(file)], &options).packages[0].gpus[0].verdict
+    };
+    assert_eq!(verdict("hollow.o", false), SupportVerdict::Native);
+    assert_eq!(verdict("hollow.o", true), SupportVerdict::Broken);
+    assert_eq!(verdict("alone.o", false), SupportVerdict::Broken);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::support::{self, patched};
 #[test]
 fn every_style_gives_up_all_of_its_names() {
     let files: Vec<_> = std::fs::read_dir(support::topic("tracing")).unwrap().map(Result::unwrap).collect();
-    assert_eq!(files.len(), 11);
+    assert_eq!(files.len(), 13);
     for file in files {
         let report = fatlint::check_path(file.path(), &Options::default());
         let read = &report.files[0];

@@ -18,8 +18,7 @@ const JMPABS: u8 = 0xa1;
 /// R16 to R31 are encoded as RAX to R15 with one more bit.
 const NEW_REGISTERS: usize = 16;
 
-/// The default is that of an instruction from before APX.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Extension {
     /// What to add to the number of each register that the old form names.
     pub operands: [usize; 2],
@@ -29,6 +28,12 @@ pub struct Extension {
     pub extra_register: Option<usize>,
     /// It sets the flags otherwise than the old form does.
     pub hides_flags: bool,
+}
+
+impl Extension {
+    /// That of an instruction from before APX.
+    pub const NONE: Self =
+        Self { operands: [0; 2], base: 0, index: 0, extra_register: None, hides_flags: false };
 }
 
 /// An instruction up to its opcode, as the old form has it.
@@ -97,7 +102,7 @@ fn from_rex2(legacy: &[u8], payload: u8, opcode: u8) -> Option<Prefixes> {
         rex: payload & 0b1111,
         fifth_bits: payload >> 4 & 0b111,
         in_second_map,
-        extension: Extension::default(),
+        extension: Extension::NONE,
     })
 }
 
@@ -131,7 +136,7 @@ fn from_evex(legacy: &[u8], [first, second, third]: [u8; 3], body: &[u8]) -> Opt
         extension: Extension {
             extra_register: has_extra_register.then_some(extra_register),
             hides_flags: leaves_flags,
-            ..Extension::default()
+            ..Extension::NONE
         },
     })
 }

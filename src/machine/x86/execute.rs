@@ -22,12 +22,20 @@ fn general(register: Register) -> Option<(usize, u32)> {
 impl Cpu<'_, '_, '_> {
     /// For an instruction that does not transfer control.
     pub fn run(&mut self, factory: &mut InstructionInfoFactory) {
+        // Most of the code between a launch's configuration and its stub stores arguments.
+        if self.is_plain_store() && !self.machine.memory.remembers() {
+            return;
+        }
         if self.execute().is_none() {
             self.clobber(factory);
         }
         if self.extension.hides_flags {
             self.machine.flags = None;
         }
+    }
+
+    fn is_plain_store(&self) -> bool {
+        self.instruction.op0_kind() == OpKind::Memory && self.instruction.mnemonic() == Mnemonic::Mov
     }
 
     /// `bank` is what APX adds to the register's number.

@@ -60,7 +60,8 @@ pub struct X86<'i, 'a> {
     code: (u64, &'i [u8]),
     decoder: iced_x86::Decoder<'i>,
     instruction: Instruction,
-    extension: Extension,
+    /// `None` for an instruction from before APX.
+    extension: Option<Extension>,
     info: InstructionInfoFactory,
 }
 
@@ -72,24 +73,38 @@ impl<'i, 'a> X86<'i, 'a> {
             code: (0, &[]),
             decoder,
             instruction: Instruction::default(),
-            extension: Extension::default(),
+            extension: None,
             info: InstructionInfoFactory::new(),
         }
     }
 
+    #[inline]
     fn decode(&mut self, address: u64) -> Option<()> {
         if address.wrapping_sub(self.code.0) >= self.code.1.len() as u64 {
-            self.code = self.image.code(address)?;
-            self.decoder = iced_x86::Decoder::new(64, self.code.1, DecoderOptions::NONE);
+            self.enter_region(address)?;
         }
         let position = usize::try_from(address - self.code.0).ok()?;
         self.decoder.set_position(position).ok()?;
         self.decoder.set_ip(address);
         self.decoder.decode_out(&mut self.instruction);
-        self.extension = Extension::default();
+        self.extension = None;
         if self.instruction.is_invalid() {
-            (self.instruction, self.extension) = apx::decode(&self.code.1[position..], address)?;
+            self.decode_apx(position, address)?;
         }
+        Some(())
+    }
+
+    #[cold]
+    fn decode_apx(&mut self, position: usize, address: u64) -> Option<()> {
+        let (instruction, extension) = apx::decode(&self.code.1[position..], address)?;
+        (self.instruction, self.extension) = (instruction, Some(extension));
+        Some(())
+    }
+
+    #[cold]
+    fn enter_region(&mut self, address: u64) -> Option<()> {
+        self.code = self.image.code(address)?;
+        self.decoder = iced_x86::Decoder::new(64, self.code.1, DecoderOptions::NONE);
         Some(())
     }
 
@@ -169,7 +184,8 @@ impl Decoder for X86<'_, '_> {
             return Flow::Stuck;
         }
         let instruction = &self.instruction;
-        let mut cpu = Cpu { machine, instruction, extension: &self.extension };
+        let extension = self.extension.as_ref().unwrap_or(&Extension::NONE);
+        let mut cpu = Cpu { machine, instruction, extension };
         let next = instruction.next_ip();
         match instruction.flow_control() {
             FlowControl::Next => {

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::FileReader;
 use super::read_ahead::ReadAhead;
+use crate::bytes;
 use crate::fatbin::{Embedded, Stored};
 use crate::gap::GapKind;
 use crate::host::Image;
@@ -50,18 +51,29 @@ fn excuse_old_formats(module: &mut Module) {
 
 /// The wrappers that point at embedded code. A file that has its runtime linked in and its
 /// sections renamed gives no other sign that it registers anything.
-pub fn wrappers_of(found: &[Embedded], image: &mut Image) -> Wrappers {
+pub fn wrappers_of(found: &[Embedded], image: &Image) -> Wrappers {
     if found.is_empty() {
         return Wrappers::default();
     }
-    // Without sections to go by, wrappers are searched for by their magic.
-    let sections = std::mem::take(&mut image.sections);
     let starts: HashSet<usize> = found.iter().map(|code| code.bytes.as_ptr().addr()).collect();
-    let mut wrappers = Wrappers::find(image);
-    image.sections = sections;
+    let mut wrappers = Wrappers::search(image, &data_between(found, image));
     let code_of = |wrapper: &Wrapper| image.stored(wrapper.pointee.address()?);
     wrappers
         .sound
         .retain(|wrapper| code_of(wrapper).is_some_and(|code| starts.contains(&code.as_ptr().addr())));
     wrappers
+}
+
+/// The file's data without the code in it. `found` is in the order of the data areas.
+fn data_between<'a>(found: &[Embedded], image: &Image<'a>) -> Vec<&'a [u8]> {
+    let (mut between, mut found) = (Vec::new(), found.iter().peekable());
+    for area in image.data_areas() {
+        let mut end = 0;
+        while let Some(start) = found.peek().and_then(|code| bytes::offset_in(area, code.bytes)) {
+            between.extend(area.get(end..start));
+            end = found.next().map_or(end, |code| start + code.bytes.len());
+        }
+        between.push(&area[end..]);
+    }
+    between
 }

@@ -15,7 +15,8 @@ impl<'s, 'a> FileReader<'s, 'a> {
     pub(super) fn without_modules(&self, form: Form) -> Scanned<'s, 'a> {
         let (modules, launches, linkage, has_sycl, gaps, notes) = Default::default();
         let binary = Binary { form, modules, launches, linkage, has_sycl, gaps, notes };
-        Scanned { origin: self.origin, binary, file: self.file, stored: Vec::new(), inflater: self.inflater }
+        let Self { origin, file, inflater, .. } = *self;
+        Scanned { origin, binary, file, stored: Vec::new(), inflater, postponed: None }
     }
 
     /// The modules have no registrations yet. `form` says which code the loader would refuse.

@@ -11,6 +11,12 @@ use crate::scan::locate::{self, Located, Surroundings};
 use crate::settings::Detail;
 use crate::{debug, device, launch};
 
+struct HostHalf<'a> {
+    recovered: Recovered<'a>,
+    launches: Launches<'a>,
+    postponed: Option<launch::Postponed>,
+}
+
 impl<'s, 'a> FileReader<'s, 'a> {
     pub(super) fn registered(
         &self,
@@ -22,13 +28,14 @@ impl<'s, 'a> FileReader<'s, 'a> {
         let locate_all = |modules: &[HostModule]| -> Vec<Located<'a>> {
             modules.iter().map(|module| locate::module(module, around)).collect()
         };
-        let (ahead, (mut recovered, launches)) = rayon::join(
+        let (ahead, HostHalf { mut recovered, launches, postponed }) = rayon::join(
             || ReadAhead::of(self, form, &locate_all(expected)),
             || self.read_host_half(image, wrappers),
         );
 
         let mut scanned = self.without_modules(form);
         scanned.binary.launches = launches;
+        scanned.postponed = postponed;
         scanned.binary.gaps =
             recovered.unchecked.iter().map(|cause| Gap::new(GapKind::Registration, cause)).collect();
         if locate::offloads_elsewhere(around) {
@@ -53,13 +60,13 @@ impl<'s, 'a> FileReader<'s, 'a> {
         scanned
     }
 
-    fn read_host_half(&self, image: &Image<'a>, wrappers: &Wrappers) -> (Recovered<'a>, Launches<'a>) {
+    fn read_host_half(&self, image: &Image<'a>, wrappers: &Wrappers) -> HostHalf<'a> {
         let recovered = register::recover(image, wrappers);
-        let launches = match self.settings.detail {
+        let (launches, postponed) = match self.settings.detail {
             Detail::Everything => launch::find(image, &recovered.modules),
-            Detail::Names | Detail::HostSymbols => Launches::default(),
+            Detail::Names | Detail::HostSymbols => (Launches::default(), None),
         };
-        (recovered, launches)
+        HostHalf { recovered, launches, postponed }
     }
 }
 

@@ -9,14 +9,8 @@ use super::focus::Focus;
 use crate::fatbin::Stored;
 use crate::gpu::Target;
 use crate::inflate::Inflater;
-use crate::model::{
-    Binary, CodeObject, DEFAULT_SHARED_MEMORY, Extent, Form, Kernel, Launches, Loading, Module,
-};
+use crate::model::{Binary, CodeObject, Excess, Extent, Form, Launch, Launches, Loading, Module, OptedIn};
 use crate::settings::Settings;
-
-/// A block that takes no more registers than this, before any rounding up, fits every desktop and server GPU.
-const REGISTERS_THAT_ALWAYS_FIT: u64 = 48 << 10;
-const LARGEST_BLOCK: u64 = 1024;
 
 pub fn finish<'a>(
     binary: &mut Binary<'a>,
@@ -29,9 +23,10 @@ pub fn finish<'a>(
     if !binary.modules.iter().any(|module| has(module, Extent::Skipped) || has(module, Extent::Tables)) {
         return;
     }
-    let (focus, demands) = (Focus::of(settings), demands(&binary.launches));
+    let (focus, demands) = (Focus::of(settings), Demands::of(&binary.launches));
     // The kernel that a null launch stands for may be on any target, under no registered name.
     let has_null_launch = !binary.launches.null.is_empty();
+    let hollow_matters = !settings.omits_hollow_warnings || !focus.finds_real_kernels(binary);
     let form = binary.form;
     binary.modules.par_iter_mut().zip(stored).for_each(|(module, stored)| {
         let form = if module.loading == Loading::OnRequest { Form::DeviceOnly } else { form };
@@ -45,13 +40,14 @@ pub fn finish<'a>(
                 DeviceReader { file, form, inflater, skips: &|_| done.clone(), extent, divide: true };
             module.device.add_reading(reader.read(stored));
         };
-        let asks_for_shared_memory = (module.registrations.iter()).any(|registration| {
-            demands.get(&registration.handle).is_some_and(|demand| demand.shared_memory > 0)
-        });
+        let asks_for_shared_memory =
+            module.registrations.iter().any(|registration| demands.limits_shared_memory(registration.handle));
         if asks_for_shared_memory && has(module, Extent::Tables) {
             read_on(module, Extent::Tables, Extent::Whole);
         }
-        if has(module, Extent::Skipped) && (has_null_launch || is_amiss(module, &focus, &demands)) {
+        if has(module, Extent::Skipped)
+            && (has_null_launch || is_amiss(module, &focus, &demands, hollow_matters))
+        {
             read_on(
                 module,
                 Extent::Skipped,
@@ -61,49 +57,43 @@ pub fn finish<'a>(
     });
 }
 
-/// The most that any launch of one kernel is known to ask for.
-#[derive(Clone, Copy, Default)]
-struct Demand {
-    threads: u64,
-    /// Zero if the host may have raised the limit.
-    shared_memory: u64,
+/// The most that the launches of each kernel are known to ask for.
+struct Demands<'l, 'a> {
+    by_handle: HashMap<u64, Launch<'a>>,
+    opted_in: &'l OptedIn,
 }
 
-impl Demand {
-    fn surely_fits(self, kernel: &Kernel) -> bool {
-        let most_threads = if kernel.most_threads == 0 { LARGEST_BLOCK } else { kernel.most_threads.into() };
-        self.threads <= most_threads
-            && self.threads * u64::from(kernel.registers) <= REGISTERS_THAT_ALWAYS_FIT
-            && self.shared_memory.saturating_add(kernel.shared_memory.into()) <= DEFAULT_SHARED_MEMORY
-    }
-}
-
-/// By handle.
-fn demands(launches: &Launches) -> HashMap<u64, Demand> {
-    let mut demands: HashMap<u64, Demand> = HashMap::default();
-    for launch in &launches.registered {
-        let demand = demands.entry(launch.handle).or_default();
-        demand.threads = demand.threads.max(launch.threads.unwrap_or(0));
-        if !launches.opted_in.may_include(launch.handle) {
-            demand.shared_memory = demand.shared_memory.max(launch.shared_memory.unwrap_or(0));
+impl<'l, 'a> Demands<'l, 'a> {
+    fn of(launches: &'l Launches<'a>) -> Self {
+        let mut by_handle: HashMap<u64, Launch> = HashMap::default();
+        for launch in &launches.registered {
+            let most = by_handle.entry(launch.handle).or_insert(*launch);
+            most.threads = most.threads.max(launch.threads);
+            most.shared_memory = most.shared_memory.max(launch.shared_memory);
         }
+        Self { by_handle, opted_in: &launches.opted_in }
     }
-    demands
+
+    /// Whether the kernel's own shared memory decides if a launch fits.
+    fn limits_shared_memory(&self, handle: u64) -> bool {
+        self.by_handle.get(&handle).is_some_and(|most| most.shared_memory > Some(0))
+            && !self.opted_in.may_include(handle)
+    }
 }
 
 /// What the code objects that were read say of one name.
 #[derive(Clone, Copy, Default)]
-struct Seen {
+struct Seen<'d> {
     /// On how many of them, counted from the first up to one that lacks it.
     unbroken: usize,
     /// A kernel's layout or a variable's size, on the first of them.
     shape: Option<u64>,
-    demand: Demand,
+    demand: Option<&'d Launch<'d>>,
     is_odd: bool,
 }
 
 /// Whether a finding about the module could depend on the code objects that were skipped.
-fn is_amiss(module: &Module, focus: &Focus, demands: &HashMap<u64, Demand>) -> bool {
+fn is_amiss(module: &Module, focus: &Focus, demands: &Demands, hollow_matters: bool) -> bool {
     let device = &module.device;
     if !device.defects.is_empty() || !device.gaps.is_empty() {
         return true;
@@ -113,7 +103,7 @@ fn is_amiss(module: &Module, focus: &Focus, demands: &HashMap<u64, Demand>) -> b
     for registration in &module.registrations {
         match device.names.find(registration.name) {
             Some(name) => {
-                names[name as usize].demand = demands.get(&registration.handle).copied().unwrap_or_default();
+                names[name as usize].demand = demands.by_handle.get(&registration.handle);
                 registered.push(name as usize);
             }
             None if registration.unreferenced => {}
@@ -127,14 +117,17 @@ fn is_amiss(module: &Module, focus: &Focus, demands: &HashMap<u64, Demand>) -> b
         for kernel in &object.kernels {
             let seen = &mut names[kernel.name as usize];
             seen.add(index, kernel.layout.map(u64::from));
-            seen.is_odd |= is_loaded && (kernel.body.is_hollow() || !seen.demand.surely_fits(kernel));
+            let is_excessive =
+                |launch| Excess::of(launch, kernel, &object.target, demands.opted_in).is_some();
+            let is_hollow = hollow_matters && kernel.body.is_hollow();
+            seen.is_odd |= is_loaded && (is_hollow || seen.demand.is_some_and(is_excessive));
         }
         object.variables.iter().for_each(|variable| names[variable.name as usize].add(index, variable.size));
     }
     registered.into_iter().any(|name| names[name].is_odd || names[name].unbroken < read.len())
 }
 
-impl Seen {
+impl Seen<'_> {
     fn add(&mut self, object: usize, shape: Option<u64>) {
         if object == 0 {
             self.shape = shape;

@@ -6,7 +6,7 @@
 
 use crate::fatbin::Entry;
 use crate::gpu::{self, Gpu, Target};
-use crate::model::{DeviceCode, Form};
+use crate::model::{Binary, DeviceCode, Form};
 use crate::settings::Settings;
 
 /// An entry that inflates to more than this is taken to define something, without being read.
@@ -29,6 +29,15 @@ impl Focus {
             .filter_map(|gpu| device.chosen_by(gpu))
             .map(|index| &device.objects[index].target)
             .collect()
+    }
+
+    /// Whether each of these GPUs loads some kernel that is not hollow.
+    pub fn finds_real_kernels(&self, binary: &Binary) -> bool {
+        self.0.iter().all(|gpu| {
+            let devices = binary.modules.iter().map(|module| &module.device);
+            let loaded = devices.filter_map(|device| Some(&device.objects[device.chosen_by(gpu)?]));
+            loaded.flat_map(|object| &object.kernels).any(|kernel| !kernel.body.is_hollow())
+        })
     }
 
     /// The targets whose entries need not be read.

@@ -24,7 +24,7 @@ impl<'a> FileReader<'_, 'a> {
         let mut order: Vec<usize> = (0..stored.len()).collect();
         order.sort_by_cached_key(|index| std::cmp::Reverse(stored[*index].weight()));
         let focus = Focus::of(self.settings);
-        let reading = DeviceReader {
+        let reader = DeviceReader {
             file: self.file,
             form,
             inflater: self.inflater,
@@ -32,7 +32,7 @@ impl<'a> FileReader<'_, 'a> {
             extent: Extent::Tables,
             divide: stored.len() < rayon::current_num_threads(),
         };
-        let read = |index: usize| (index, reading.read(stored[index]));
+        let read = |index: usize| (index, reader.read(stored[index]));
         let mut devices: Vec<(usize, DeviceCode)> = match order[..] {
             [] | [_] => order.into_iter().map(read).collect(),
             _ => order.into_iter().par_bridge().map(read).collect(),

@@ -14,7 +14,8 @@ for cpu in x86_64 aarch64; do
   lld-link-22 /dll /noentry /brepro /opt:noref windows.obj imports.lib /out:hip-$cpu.dll
 done
 limits -DLARGE -o hip-large.o
-zstd -q --rm hip-large.o
+hip 22 --offload-arch=gfx90a,gfx1030 --offload-compress -c ../postponed.hip -o postponed.o
+zstd -q --rm hip-large.o postponed.o
 limits -fno-plt -o linux.o
 cc -shared -s linux.o -o hip-no-plt.so
 

@@ -20,6 +20,8 @@ static thread-sanitizer.o -o static-runtime-thread-sanitizer.so
 names() { hip 22 --offload-arch=gfx90a --offload-compress -c ../names.cu "$@"; }
 names -Xarch_host -mapxf -o apx.o
 names -include ../profiled.hip -o profile-data.o
+names --target=aarch64-linux-gnu -Xarch_host -fsanitize=hwaddress -o tagged.o
+ld.lld-22 -shared -s -z max-page-size=4096 tagged.o -o tagged.so
 names -o names.o
 ld.lld-22 -shared -s --pack-dyn-relocs=android names.o -o packed.so
 ld.lld-22 -shared -s --pack-dyn-relocs=android+relr -z rel names.o -o packed-rel.so

@@ -1,7 +1,7 @@
 //! How many threads, and how much shared memory, a block of one kernel may have on one target.
 
+use super::{DEFAULT_SHARED_MEMORY, Kernel, Launch, OptedIn};
 use crate::gpu::{Target, Vendor};
-use crate::model::{DEFAULT_SHARED_MEMORY, Kernel};
 
 /// No GPU of either vendor takes a larger block.
 pub const LARGEST_BLOCK: u64 = 1024;
@@ -47,6 +47,26 @@ impl BlockLimit {
     }
 }
 
+/// How one launch passes a limit on one target.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excess {
+    Threads { asked: u64, limit: BlockLimit },
+    SharedMemory { asked: u64, declared: u64, limit: u64 },
+}
+
+impl Excess {
+    pub fn of(launch: &Launch, kernel: &Kernel, target: &Target, opted_in: &OptedIn) -> Option<Self> {
+        let limit = largest_block(kernel, target);
+        if let Some(asked) = launch.threads.filter(|asked| *asked > limit.threads) {
+            return Some(Self::Threads { asked, limit });
+        }
+        let (asked, declared) =
+            (launch.shared_memory.filter(|asked| *asked > 0)?, kernel.shared_memory.into());
+        let limit = most_shared_memory(target, opted_in.may_include(launch.handle))?;
+        (asked + declared > limit).then_some(Self::SharedMemory { asked, declared, limit })
+    }
+}
+
 pub fn largest_block(kernel: &Kernel, target: &Target) -> BlockLimit {
     let declared = (kernel.most_threads > 0).then_some((kernel.most_threads.into(), Bound::LaunchBounds));
     let by_registers = match target.vendor() {
@@ -71,7 +91,7 @@ fn threads_that_fit(registers: u16, target: &Target) -> Option<u64> {
 }
 
 /// `None` where it depends on what the host sets, or on the GPU that the code is compiled for later.
-pub fn most_shared_memory(target: &Target, may_be_opted_in: bool) -> Option<u64> {
+fn most_shared_memory(target: &Target, may_be_opted_in: bool) -> Option<u64> {
     match (target.vendor(), target.processor()) {
         (Vendor::Nvidia, _) => (!may_be_opted_in).then_some(DEFAULT_SHARED_MEMORY),
         (Vendor::Amd, "gfx950") => Some(GFX950_SHARED_MEMORY),
