@@ -133,7 +133,12 @@ pub fn microsoft_name_alone(name: &str) -> Option<String> {
     // the tree.
     const LONGEST: usize = 512;
     const MOST_DIGITS: usize = 16;
-    if name.len() > LONGEST || name.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS {
+    // A string literal has no name, and its parser's arithmetic overflows on a damaged one.
+    const STRING_LITERAL: &str = "?_C";
+    if name.contains(STRING_LITERAL)
+        || name.len() > LONGEST
+        || name.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS
+    {
         return None;
     }
     let symbol = msvc_demangler::parse(name).ok()?.symbol;

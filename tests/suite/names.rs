@@ -55,6 +55,7 @@ fn all_three_manglings_print() {
         assert_eq!(demangle(name).as_deref(), Some(text));
     }
     assert_eq!(demangle("plain"), None);
+    assert_eq!(demangle("??_C@_01A@?$6v@"), None);
 }
 
 #[test]
