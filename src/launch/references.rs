@@ -2,7 +2,7 @@
 //!
 //! On x86-64 a match can be a coincidence inside another instruction. Whoever uses one decodes it.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -22,6 +22,7 @@ const THROUGH_MEMORY: u8 = 0xff;
 const CALL_BY_SLOT: u8 = 0x15;
 const JUMP_BY_SLOT: u8 = 0x25;
 const LEA: u8 = 0x8d;
+const DISTANCE_SIZE: usize = size_of::<u32>();
 /// The second bytes of the conditional jumps' opcodes.
 const BRANCHES: Range<u8> = 0x80..0x90;
 
@@ -80,7 +81,10 @@ pub fn find(
     targets: &HashMap<u64, u64>,
     search: Search,
 ) -> Vec<Reference> {
-    let (Some(&lowest), Some(&highest)) = (targets.keys().min(), targets.keys().max()) else {
+    // The made-up addresses of a linked file's imports are out of any instruction's reach.
+    let reachable =
+        || targets.keys().copied().filter(|target| !image.is_linked() || image.is_loaded(*target));
+    let (Some(lowest), Some(highest)) = (reachable().min(), reachable().max()) else {
         return Vec::new();
     };
     let in_piece = |piece: &Range<u64>| {
@@ -91,7 +95,7 @@ pub fn find(
             }
         };
         match (image.cpu, Piece::of(image, piece)) {
-            (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, check),
+            (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, lowest..=highest, check),
             (Some(Cpu::Aarch64), Some(piece)) => piece.aarch64_references(search, check),
             _ => {}
         }
@@ -126,15 +130,32 @@ impl<'c> Piece<'c> {
         Some(Self { address: range.start, own, onward })
     }
 
+    /// For each of its own bytes the one that lies `distance` further, as far as there is one.
+    fn moved_on(&self, distance: usize) -> &'c [u8] {
+        let rest = self.onward.get(distance..).unwrap_or_default();
+        &rest[..rest.len().min(self.own.len())]
+    }
+
     /// For the 32-bit distance at `offset`, which counts from its own end.
     fn follow_distance(&self, offset: usize, found: &mut impl FnMut(u64, u64)) {
         if let Some(distance) = bytes::u32_at(self.onward, offset as u64) {
-            let end = self.address.wrapping_add(offset as u64 + 4);
+            let end = self.address.wrapping_add((offset + DISTANCE_SIZE) as u64);
             found(end.wrapping_sub(1), end.wrapping_add(sign_extend(distance.into(), 32)));
         }
     }
 
-    fn x86_references(&self, search: Search, mut found: impl FnMut(u64, u64)) {
+    /// The two values that the last byte of a distance from here to `targets` can have, if those are
+    /// far away and close together. Most calls are to something near, and end in 0x00 or 0xff.
+    fn last_bytes_of_distances(&self, targets: RangeInclusive<u64>) -> Option<[u8; 2]> {
+        let last_end = self.address.wrapping_add(self.own.len() as u64 + DISTANCE_SIZE as u64);
+        let last_byte = |distance: u64| Some(i32::try_from(distance.cast_signed()).ok()?.to_be_bytes()[0]);
+        let least = last_byte(targets.start().wrapping_sub(last_end))?;
+        let most = last_byte(targets.end().wrapping_sub(self.address))?;
+        let is_rare = |byte: u8| byte != 0x00 && byte != 0xff;
+        (most.wrapping_sub(least) <= 1 && is_rare(least) && is_rare(most)).then_some([least, most])
+    }
+
+    fn x86_references(&self, search: Search, targets: RangeInclusive<u64>, mut found: impl FnMut(u64, u64)) {
         if search == Search::Anything {
             let leads = |byte: u8| {
                 matches!(byte, x86::CALL | x86::JUMP) || BRANCHES.contains(&byte) || is_relative(byte)
@@ -144,13 +165,17 @@ impl<'c> Piece<'c> {
             }
             return;
         }
-        for opcode in memchr::memchr2_iter(x86::CALL, x86::JUMP, self.own) {
-            self.follow_distance(opcode + 1, &mut found);
+        let (candidates, [one, other]) = match self.last_bytes_of_distances(targets) {
+            Some(last_bytes) => (self.moved_on(DISTANCE_SIZE), last_bytes),
+            None => (self.own, [x86::CALL, x86::JUMP]),
+        };
+        for opcode in memchr::memchr2_iter(one, other, candidates) {
+            if matches!(self.own[opcode], x86::CALL | x86::JUMP) {
+                self.follow_distance(opcode + 1, &mut found);
+            }
         }
         if search == Search::CallsAndSlots {
-            let after_opcodes =
-                self.onward.get(1..=self.own.len()).unwrap_or(&self.onward[self.onward.len().min(1)..]);
-            for opcode in memchr::memchr2_iter(CALL_BY_SLOT, JUMP_BY_SLOT, after_opcodes) {
+            for opcode in memchr::memchr2_iter(CALL_BY_SLOT, JUMP_BY_SLOT, self.moved_on(1)) {
                 if self.onward[opcode] == THROUGH_MEMORY {
                     self.follow_distance(opcode + 2, &mut found);
                 }
@@ -212,5 +237,38 @@ struct Word(u32);
 impl Word {
     fn field(self, lowest_bit: u32, width: u32) -> u64 {
         u64::from(self.0 >> lowest_bit) & low_bits(width)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_by_last_bytes_finds_every_call_to_its_targets() {
+        const ADDRESS: u64 = 1 << 32;
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut shortcuts = 0;
+        for _ in 0..500 {
+            // Near a multiple of 16 MiB the last byte changes within the piece.
+            let distance = (random.i64(-100..100) << 24) + random.i64(-300..300);
+            let target = ADDRESS.wrapping_add_signed(distance);
+            let (mut code, mut sites) = (Vec::new(), Vec::new());
+            while code.len() < 256 {
+                code.resize(code.len() + random.usize(..8), 0x90);
+                sites.extend((code.len() < 256).then_some(ADDRESS + code.len() as u64 + 4));
+                let end = ADDRESS + code.len() as u64 + 5;
+                code.push(x86::CALL);
+                code.extend((target.wrapping_sub(end) as u32).to_le_bytes());
+            }
+            let piece = Piece { address: ADDRESS, own: &code[..256], onward: &code };
+            shortcuts += usize::from(piece.last_bytes_of_distances(target..=target).is_some());
+            let mut found = Vec::new();
+            piece.x86_references(Search::Calls, target..=target, |site, to| {
+                found.extend((to == target).then_some(site))
+            });
+            assert_eq!(found, sites, "{distance:#x}");
+        }
+        assert!(shortcuts > 400);
     }
 }
