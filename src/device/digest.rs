@@ -8,6 +8,7 @@ mod sass;
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
+use anyhow::Result;
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use memchr::memmem;
@@ -41,16 +42,20 @@ impl Digest {
 }
 
 /// Kernels whose code cannot be found or is in another form are left out.
-pub fn of_kernels<'n>(data: &[u8], target: &Target, wanted: &HashSet<&'n [u8]>) -> HashMap<&'n [u8], Digest> {
+pub fn of_kernels<'n>(
+    data: &[u8],
+    target: &Target,
+    wanted: &HashSet<&'n [u8]>,
+) -> Result<HashMap<&'n [u8], Digest>> {
     match (machine(data), target.capability()) {
-        (None, Some(capability)) if capability.ptx => in_ptx(data, wanted),
+        (None, Some(capability)) if capability.ptx => Ok(in_ptx(data, wanted)),
         (Some(elf::EM_CUDA), Some(capability)) if capability.number >= FIRST_WIDE => {
             in_elf(data, wanted, |_, code| Digest::Sass(sass::Profile::of(code)))
         }
         (Some(elf::EM_AMDGPU), None) => {
             in_elf(data, wanted, |compiler, code| Digest::Amdgpu { compiler, code: amdgpu(code) })
         }
-        _ => HashMap::default(),
+        _ => Ok(HashMap::default()),
     }
 }
 
@@ -63,8 +68,9 @@ fn in_elf<'n>(
     data: &[u8],
     wanted: &HashSet<&'n [u8]>,
     digest: impl Fn(u64, &[u8]) -> Digest,
-) -> HashMap<&'n [u8], Digest> {
-    let Ok(file) = DeviceElf::parse(data) else { return HashMap::default() };
+) -> Result<HashMap<&'n [u8], Digest>> {
+    let file = DeviceElf::parse(data)?;
+    file.check_extent()?;
     let compiler = hashed(file.section(".comment").and_then(|(_, section)| section.data(LE, data).ok()));
     let of_symbol = |(index, symbol): (SymbolIndex, &elf::Sym64<LE>)| {
         let name = wanted.get(file.name(symbol).ok()?)?;
@@ -75,11 +81,8 @@ fn in_elf<'n>(
             digest(compiler, bytes::slice(section.data(LE, data).ok()?, start, symbol.st_size(LE))?),
         ))
     };
-    file.symbols
-        .enumerate()
-        .filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC)
-        .filter_map(of_symbol)
-        .collect()
+    let functions = file.symbols.enumerate().filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC);
+    Ok(functions.filter_map(of_symbol).collect())
 }
 
 /// AMD's code forms an address by adding literals to the program counter. Those are left out.

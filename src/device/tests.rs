@@ -200,6 +200,15 @@ fn a_cubins_front_tells_what_the_whole_does() {
 }
 
 #[test]
+fn a_cubin_whose_sections_cannot_be_read_has_no_digests() {
+    let cubin = fixture("shortcuts", "sm_80.cubin");
+    let names = [&b"_Z10everywherePi"[..]].into_iter().collect();
+    let digests = |cubin: &[u8]| super::digest::of_kernels(cubin, &Target::new("sm_80"), &names);
+    assert_eq!(digests(&cubin).unwrap().len(), 1);
+    assert!(digests(&cubin[..cubin.len() / 2]).is_err());
+}
+
+#[test]
 fn a_cut_cubin_or_stream_never_passes() {
     let cubin = fixture("shortcuts", "sm_80.cubin");
     for length in (0..cubin.len()).rev().step_by(97) {

@@ -72,7 +72,7 @@ impl<'m> Side<'m> {
             self.module,
             |index, _| index == object.entry,
             |_, entry, bytes| {
-                found = digest::of_kernels(bytes, &entry.target, names);
+                found = digest::of_kernels(bytes, &entry.target, names)?;
                 Ok(())
             },
         )?;
