@@ -4,7 +4,9 @@ use std::path::Path;
 
 use fatlint::Rule;
 
-use crate::run::{Output, PROGRAM, fatlint};
+use crate::run::fatlint;
+#[cfg(unix)]
+use crate::run::{Output, PROGRAM};
 
 #[test]
 fn the_rule_reference_is_made_of_the_rules_pages() {
