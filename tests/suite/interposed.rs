@@ -90,7 +90,7 @@ fn a_copy_that_is_corrupt_past_its_tables_is_unchecked() {
     // Both lie among the section headers, which end a cubin.
     for (object, cause) in [
         (support::patched(&sound, end - 200, &[0xff; 64]), "the lz4 data is corrupt"),
-        (support::patched(&sound, end - 391, &[0xff]), "a kernel's code is not where its tables say"),
+        (support::patched(&sound, end - 391, &[0xff]), "the code object is cut short or corrupt"),
     ] {
         let project = Project::new();
         project.0.write("corrupt.o", object);
