@@ -5,6 +5,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Entry, MOST_ENTRIES, cuda, ptx};
+use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::inflate::Packed;
 use crate::model::Runtime;
@@ -33,6 +34,7 @@ mod row {
 }
 
 const MOST_STRINGS: usize = 64;
+const CUT: &str = "a record in .llvm.offloading is cut short";
 
 /// What an image or a host entry was compiled from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,23 +86,36 @@ pub fn images(mut section: &[u8]) -> Result<Vec<Offloaded<'_>>> {
     while let Some(start) = section.iter().position(|byte| *byte != 0) {
         section = &section[start..];
         ensure!(section.starts_with(MAGIC), ".llvm.offloading holds a record without its magic");
-        let length = add_record(section, &mut images).context("a record in .llvm.offloading is cut short")?;
+        let count = image_count(section).context(CUT)?;
+        ensure!(
+            count <= MOST_ENTRIES as u64,
+            Gap::new(
+                GapKind::Limit,
+                format!("a record in .llvm.offloading has over {MOST_ENTRIES} images, the limit")
+            )
+        );
+        let length = add_record(section, count, &mut images).context(CUT)?;
         section = &section[length..];
     }
     Ok(images)
 }
 
+fn is_first_version(record: &[u8]) -> Option<bool> {
+    Some(bytes::u32_at(record, header::VERSION)? <= 1)
+}
+
+fn image_count(record: &[u8]) -> Option<u64> {
+    if is_first_version(record)? { Some(1) } else { bytes::u64_at(record, header::IMAGE_COUNT) }
+}
+
 /// Gives the record's length.
-fn add_record<'a>(data: &'a [u8], images: &mut Vec<Offloaded<'a>>) -> Option<usize> {
+fn add_record<'a>(data: &'a [u8], count: u64, images: &mut Vec<Offloaded<'a>>) -> Option<usize> {
     let record = bytes::slice(data, 0, bytes::u64_at(data, header::RECORD_SIZE)?)
         .filter(|record| record.len() >= header::SIZE)?;
     // A string is the offsets of its key and its value, and from version 2 on the value's length.
-    let (count, string_size) = match bytes::u32_at(record, header::VERSION)? {
-        0 | 1 => (1, 16),
-        _ => (bytes::u64_at(record, header::IMAGE_COUNT)?, 24),
-    };
+    let string_size = if is_first_version(record)? { 16 } else { 24 };
     let table = bytes::slice(record, bytes::u64_at(record, header::TABLE)?, count.checked_mul(row::SIZE)?)?;
-    for row in table.chunks_exact(row::SIZE as usize).take(MOST_ENTRIES) {
+    for row in table.chunks_exact(row::SIZE as usize) {
         let field = |offset| bytes::u64_at(row, offset);
         let bytes = bytes::slice(record, field(row::IMAGE)?, field(row::IMAGE_SIZE)?)?;
         let Some(language) = Language::numbered(bytes::u16_at(row, row::LANGUAGE)?) else { continue };
@@ -121,4 +136,23 @@ fn add_record<'a>(data: &'a [u8], images: &mut Vec<Offloaded<'a>>) -> Option<usi
         images.push(Offloaded { language, triple, architecture, bytes });
     }
     Some(record.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn images_past_the_limit_are_refused_and_not_left_out() {
+        let record = |count: u64| {
+            let size = header::SIZE as u64 + count * row::SIZE;
+            let numbers = [size, header::SIZE as u64, count].map(u64::to_le_bytes);
+            let mut record = [MAGIC, &2_u32.to_le_bytes(), numbers.as_flattened()].concat();
+            record.resize(size as usize, 0);
+            record
+        };
+        assert!(images(&record(MOST_ENTRIES as u64)).is_ok());
+        let refusal = images(&record(MOST_ENTRIES as u64 + 1)).err().unwrap();
+        assert_eq!(Gap::within(&refusal).unwrap().kind, GapKind::Limit);
+    }
 }
