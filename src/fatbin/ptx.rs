@@ -13,7 +13,7 @@ const LONGEST_BANNER: usize = 4096;
 const LONGEST_WORD: usize = 32;
 
 /// What a walk over PTX found.
-pub struct Extent {
+pub struct Span {
     pub length: usize,
     /// It does not stop in the middle of a statement.
     pub is_whole: bool,
@@ -26,11 +26,11 @@ pub fn target(data: &[u8]) -> Option<Target> {
 }
 
 /// `None` unless PTX starts here.
-pub fn extent(data: &[u8]) -> Option<Extent> {
+pub fn extent(data: &[u8]) -> Option<Span> {
     let mut scanner = Scanner::new(data);
     scanner.header()?;
     scanner.skip_line();
-    let mut extent = Extent { length: scanner.at, is_whole: true, has_kernel: false };
+    let mut extent = Span { length: scanner.at, is_whole: true, has_kernel: false };
     loop {
         scanner.skip_blanks();
         let start = scanner.at;
@@ -39,7 +39,7 @@ pub fn extent(data: &[u8]) -> Option<Extent> {
             b".visible" | b".weak" | b".extern" | b".common" | b".entry" | b".func" | b".global"
             | b".const" | b".shared" | b".local" | b".tex" | b".section" | b".pragma" | b".alias" => {
                 if !scanner.finish_statement() {
-                    return Some(Extent { length: scanner.at, is_whole: false, ..extent });
+                    return Some(Span { length: scanner.at, is_whole: false, ..extent });
                 }
                 extent.has_kernel |= defines_a_kernel(&data[start..scanner.at]);
             }

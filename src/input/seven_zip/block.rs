@@ -22,7 +22,7 @@ const SHARE_COUNTS: u64 = 13;
 const MOST_CODERS: u64 = 8;
 const MOST_INPUTS: u64 = 4;
 
-pub struct Block<'a> {
+pub struct SolidBlock<'a> {
     pub coders: Vec<Coder<'a>>,
     /// The coder whose output is the block. No output is used twice, so from it they form a tree.
     pub root: usize,
@@ -50,7 +50,7 @@ pub struct Share {
 }
 
 /// `body` is what follows the archive's signature header.
-pub fn list<'a>(fields: &mut Fields, body: &'a [u8]) -> Result<Vec<Block<'a>>> {
+pub fn list<'a>(fields: &mut Fields, body: &'a [u8]) -> Result<Vec<SolidBlock<'a>>> {
     let streams = if fields.has(PACKED_STREAMS) { packed_streams(fields, body)? } else { Vec::new() };
     let mut blocks = if fields.has(BLOCKS) { undivided_blocks(fields, streams)? } else { Vec::new() };
     if fields.has(SHARES) {
@@ -77,7 +77,7 @@ fn packed_streams<'a>(fields: &mut Fields, body: &'a [u8]) -> Result<Vec<&'a [u8
 }
 
 /// Each has one share, which is all of it.
-fn undivided_blocks<'a>(fields: &mut Fields, streams: Vec<&'a [u8]>) -> Result<Vec<Block<'a>>> {
+fn undivided_blocks<'a>(fields: &mut Fields, streams: Vec<&'a [u8]>) -> Result<Vec<SolidBlock<'a>>> {
     fields.expect(CODERS)?;
     let count = fields.count()?;
     ensure!(fields.byte()? == 0, "its coders are described outside the header");
@@ -97,7 +97,10 @@ fn undivided_blocks<'a>(fields: &mut Fields, streams: Vec<&'a [u8]>) -> Result<V
 
 /// The inputs of all coders are numbered in a row. Each is bound to an output, or else takes the
 /// next packed stream.
-fn wired_coders<'a>(fields: &mut Fields, streams: &mut impl Iterator<Item = &'a [u8]>) -> Result<Block<'a>> {
+fn wired_coders<'a>(
+    fields: &mut Fields,
+    streams: &mut impl Iterator<Item = &'a [u8]>,
+) -> Result<SolidBlock<'a>> {
     const MISWIRED: &str = "the coders of a block do not fit together";
     let count = fields.number()?;
     ensure!((1..=MOST_CODERS).contains(&count), "a block has {count} coders");
@@ -120,7 +123,7 @@ fn wired_coders<'a>(fields: &mut Fields, streams: &mut impl Iterator<Item = &'a 
     let mut inputs = inputs.into_iter().collect::<Option<Vec<_>>>().context(MISWIRED)?.into_iter();
     let wire = |(coder, input_count)| Coder { inputs: inputs.by_ref().take(input_count).collect(), ..coder };
     let coders = unwired.into_iter().map(wire).collect();
-    Ok(Block { coders, root: unbound_outputs[0] as usize, shares: Vec::new() })
+    Ok(SolidBlock { coders, root: unbound_outputs[0] as usize, shares: Vec::new() })
 }
 
 /// Also gives how many inputs it has.
@@ -138,7 +141,7 @@ fn unwired_coder<'a>(fields: &mut Fields) -> Result<(Coder<'a>, usize)> {
 }
 
 /// The last share of a block is what the others leave, and a lone one may have the block's checksum.
-fn divide(fields: &mut Fields, blocks: &mut [Block]) -> Result<()> {
+fn divide(fields: &mut Fields, blocks: &mut [SolidBlock]) -> Result<()> {
     let mut counts = vec![1; blocks.len()];
     if fields.has(SHARE_COUNTS) {
         counts = blocks.iter().map(|_| fields.count()).collect::<Result<_>>()?;

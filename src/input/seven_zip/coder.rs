@@ -7,7 +7,7 @@ use lzma_rust2::filter::bcj::BcjReader;
 use lzma_rust2::filter::bcj2::Bcj2Reader;
 use lzma_rust2::filter::delta::DeltaReader;
 
-use super::block::{Block, Coder, Input};
+use super::block::{Coder, Input, SolidBlock};
 use crate::bytes;
 use crate::input::budget::Budget;
 use crate::input::decoder::{self, Compression};
@@ -39,13 +39,13 @@ const BAD_PROPERTIES: &str = "a coder's properties are not valid";
 
 type Stream<'a> = Box<dyn Read + 'a>;
 
-pub fn open<'a>(block: &Block<'a>, budget: &'a Budget) -> Result<Stream<'a>> {
+pub fn open<'a>(block: &SolidBlock<'a>, budget: &'a Budget) -> Result<Stream<'a>> {
     let is_encrypted = block.coders.iter().any(|coder| coder.method == AES);
     ensure!(!is_encrypted, walk::closed("an encrypted 7z archive"));
     output_of(&block.coders[block.root], block, budget)
 }
 
-fn output_of<'a>(coder: &Coder<'a>, block: &Block<'a>, budget: &'a Budget) -> Result<Stream<'a>> {
+fn output_of<'a>(coder: &Coder<'a>, block: &SolidBlock<'a>, budget: &'a Budget) -> Result<Stream<'a>> {
     budget.admit(coder.output_size)?;
     let open = |input: &Input<'a>| match *input {
         Input::Packed(bytes) => Ok(Box::new(bytes) as Stream),

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::block::{self, Block};
+use super::block::{self, SolidBlock};
 use super::coder;
 use super::fields::{END, Fields, is_set};
 use crate::bytes;
@@ -23,7 +23,7 @@ const PACKED_HEADER: u64 = 23;
 #[derive(Default)]
 pub struct Header<'a> {
     /// Each with a name for each of its shares.
-    pub blocks: Vec<(Block<'a>, Vec<Name>)>,
+    pub blocks: Vec<(SolidBlock<'a>, Vec<Name>)>,
     pub empty_files: Vec<Name>,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Header<'a> {
         let share_count: usize = blocks.iter().map(|block| block.shares.len()).sum();
         ensure!(share_count == files.with_bytes.len(), "its blocks hold other files than it names");
         let mut names = files.with_bytes.into_iter();
-        let named = |block: Block<'a>| {
+        let named = |block: SolidBlock<'a>| {
             let names = names.by_ref().take(block.shares.len()).collect();
             (block, names)
         };
@@ -98,7 +98,7 @@ fn body_and_header(archive: &[u8]) -> Result<(&[u8], &[u8])> {
     Ok((body, header))
 }
 
-fn unpack(blocks: &[Block], budget: &Budget) -> Result<Vec<u8>> {
+fn unpack(blocks: &[SolidBlock], budget: &Budget) -> Result<Vec<u8>> {
     let [block] = blocks else { bail!("its header is not one block") };
     let [share] = block.shares[..] else { bail!("its header is not one block") };
     budget.hold(share.size)?;

@@ -19,7 +19,7 @@ use super::checksum::Verified;
 use super::walk::Walk;
 use super::{Origin, budget, stream};
 use crate::gap::Gap;
-use block::Block;
+use block::SolidBlock;
 use header::{Header, Name};
 
 const DAMAGED: &str = "the 7z archive is cut short or corrupt";
@@ -30,12 +30,12 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
         walk.member(origin, path, *position, |member| stream::member(walk, member, &mut &[][..], 0, depth))?;
     }
     // Each block is tried, and the first failure speaks for the archive.
-    let read = |(block, names): &(Block, Vec<Name>)| read_block(walk, origin, block, names, depth);
+    let read = |(block, names): &(SolidBlock, Vec<Name>)| read_block(walk, origin, block, names, depth);
     let outcomes: Vec<Result<()>> = blocks.par_iter().map(read).collect();
     outcomes.into_iter().collect::<Result<()>>().map_err(as_damage)
 }
 
-fn read_block(walk: &Walk, origin: &Origin, block: &Block, names: &[Name], depth: usize) -> Result<()> {
+fn read_block(walk: &Walk, origin: &Origin, block: &SolidBlock, names: &[Name], depth: usize) -> Result<()> {
     let mut joined = coder::open(block, &walk.budget)?;
     for (Name { path, position }, share) in names.iter().zip(&block.shares) {
         let mut bytes = joined.by_ref().take(share.size);

@@ -14,21 +14,21 @@ const BATCH_SIZE: usize = 2 << 20;
 
 pub struct File {
     pub size: u64,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<StoredBlock>,
     /// It holds what follows the blocks.
-    pub fragment: Option<Block>,
+    pub fragment: Option<StoredBlock>,
     pub offset_in_fragment: usize,
 }
 
 /// Where a block is stored. A hole has no length.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Block {
+pub struct StoredBlock {
     start: u64,
     length: u32,
     is_compressed: bool,
 }
 
-impl Block {
+impl StoredBlock {
     pub fn new(start: u64, word: u32) -> Self {
         const NOT_COMPRESSED: u32 = 1 << 24;
         Self { start, length: word & !NOT_COMPRESSED, is_compressed: word & NOT_COMPRESSED == 0 }
@@ -52,7 +52,7 @@ impl Block {
 /// The fragment that was inflated last, which the next file is likely to share.
 #[derive(Default)]
 pub struct LastFragment {
-    block: Option<Block>,
+    block: Option<StoredBlock>,
     bytes: Vec<u8>,
 }
 
@@ -91,7 +91,7 @@ impl<'r> FileReader<'r> {
         let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else {
             return Ok(vec![self.share_of_fragment()?.into()]);
         };
-        let read = |(index, block): (usize, &Block)| {
+        let read = |(index, block): (usize, &StoredBlock)| {
             let size = (left - (index * volume.block_size) as u64).min(volume.block_size as u64) as usize;
             let bytes = block.read(volume, size)?;
             if bytes.len() == size { Ok(bytes) } else { Err(corrupt()) }

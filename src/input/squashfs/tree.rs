@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use foldhash::HashSet;
 
 use super::Volume;
-use super::file::{Block, File};
+use super::file::{File, StoredBlock};
 use super::table::{PAGE_SIZE, Table};
 use crate::{bytes, text};
 
@@ -117,10 +117,10 @@ impl TreeReader<'_> {
         let block_size = self.volume.block_size as u64;
         let has_fragment = fragment != NO_FRAGMENT;
         let count = if has_fragment { size / block_size } else { size.div_ceil(block_size) };
-        self.volume.budget.hold(count * size_of::<Block>() as u64)?;
+        self.volume.budget.hold(count * size_of::<StoredBlock>() as u64)?;
         let mut blocks = Vec::new();
         for _ in 0..count {
-            let block = Block::new(start, self.table.u32()?);
+            let block = StoredBlock::new(start, self.table.u32()?);
             start = block.end();
             blocks.push(block);
         }
@@ -129,13 +129,13 @@ impl TreeReader<'_> {
     }
 
     /// The superblock points at a list of where each page of this table is stored.
-    fn fragment(&mut self, index: u32) -> Result<Block> {
+    fn fragment(&mut self, index: u32) -> Result<StoredBlock> {
         const RECORD_SIZE: u64 = 16;
         let offset = u64::from(index) * RECORD_SIZE;
         let pointer = offset / PAGE_SIZE as u64 * size_of::<u64>() as u64;
         let page = bytes::u64_at(self.volume.contents, self.volume.fragment_table.saturating_add(pointer));
         self.table.seek(page.context("a fragment is missing")?, (offset % PAGE_SIZE as u64) as u16);
-        Ok(Block::new(self.table.u64()?, self.table.u32()?))
+        Ok(StoredBlock::new(self.table.u64()?, self.table.u32()?))
     }
 
     /// Entries come in runs whose inodes start in one page. Counts and lengths are stored less one.
