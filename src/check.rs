@@ -151,7 +151,7 @@ mod tests {
 
         let spoil = |scanned: &Scanned, _: &mut Vec<Observation>| {
             fs::remove_file(&scanned.origin.path).unwrap();
-            fs::write(&scanned.origin.path, b"\x7fELF").unwrap();
+            fs::write(&scanned.origin.path, vec![0; scanned.file.len()]).unwrap();
         };
         let report =
             examine(Input::Paths(&paths), &options, &options.settings(Detail::Everything), spoil).report;

@@ -50,7 +50,12 @@ pub fn at_handles<'a>(image: &Image<'a>, handles: &Handles) -> Vec<HostSymbol<'a
     }
     if let Some(table) = Table::of(image) {
         let symbols = table.symbols.symbols().par_iter().enumerate().with_min_len(SYMBOLS_PER_TASK);
-        return symbols.filter_map(|numbered| table.at_handle(numbered, handles)).collect();
+        let (lowest, highest) =
+            handles.0.iter().fold((u64::MAX, 0), |(low, high), one| (low.min(*one), high.max(*one)));
+        let is_near = |(_, symbol): &Numbered| {
+            !table.is_linked || (lowest..=highest).contains(&symbol.st_value(table.endian))
+        };
+        return symbols.filter(is_near).filter_map(|numbered| table.at_handle(numbered, handles)).collect();
     }
     let mut found = Vec::new();
     image.symbols(

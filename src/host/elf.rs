@@ -11,6 +11,7 @@ use object::LittleEndian as LE;
 use object::elf::{Rel64, Rela64, Sym64};
 use object::read::elf::Sym;
 
+use super::pointers::untagged;
 use super::{Image, Region, TLS_DESCRIPTOR_FUNCTION, packed};
 use crate::bytes;
 
@@ -28,7 +29,6 @@ pub fn load(image: &mut Image) -> Result<()> {
     if let Some(dynamic) = &dynamic {
         relocate(image, dynamic).context("cannot read its dynamic relocations")?;
     }
-    image.sort();
     image.offset_tables = [".got", ".got.plt"]
         .iter()
         .filter_map(|name| image.sections.iter().find(|section| section.name == name.as_bytes()).copied())
@@ -62,7 +62,7 @@ fn map_segments(image: &mut Image, segments: &[ProgramHeader]) -> Result<()> {
             }));
         }
     }
-    image.sort();
+    image.sort_regions();
     Ok(())
 }
 
@@ -70,13 +70,18 @@ fn map_segments(image: &mut Image, segments: &[ProgramHeader]) -> Result<()> {
 /// already hold their final values and need no work.
 fn relocate(image: &mut Image, dynamic: &Dynamic) -> Result<()> {
     let info = &dynamic.info;
+    let data = image.data;
+    let table = |offset: usize, size: usize| match size {
+        0 => Ok(&[][..]),
+        _ => bytes::slice(data, offset as u64, size as u64).context("a table lies outside the file"),
+    };
     let tables = [
-        (info.rela, info.relasz, true),
-        (info.rel, info.relsz, false),
-        (info.jmprel, info.pltrelsz, info.pltrel == DT_RELA),
+        (image.pointers.take_relative(table(info.rela, info.relasz)?), true),
+        (table(info.rel, info.relsz)?, false),
+        (table(info.jmprel, info.pltrelsz)?, info.pltrel == DT_RELA),
     ];
-    let room = tables.iter().map(|(_, size, _)| size.min(&image.data.len()) / size_of::<Rela64<LE>>()).sum();
-    let mut pointers = Vec::with_capacity(room);
+    let mut pointers =
+        Vec::with_capacity(tables.iter().map(|(table, _)| table.len() / size_of::<Rela64<LE>>()).sum());
     let mut symbols = Symbols { info, latest: None };
     let mut apply = |image: &mut Image, entry: Reloc| -> Result<()> {
         pointers.extend(
@@ -84,9 +89,7 @@ fn relocate(image: &mut Image, dynamic: &Dynamic) -> Result<()> {
         );
         Ok(())
     };
-    for (offset, size, is_rela) in tables.into_iter().filter(|(_, size, _)| *size > 0) {
-        let table =
-            bytes::slice(image.data, offset as u64, size as u64).context("a table lies outside the file")?;
+    for (table, is_rela) in tables {
         for entry in entries(table, is_rela) {
             apply(image, entry)?;
         }
@@ -98,11 +101,10 @@ fn relocate(image: &mut Image, dynamic: &Dynamic) -> Result<()> {
             apply(image, entry)?;
         }
     }
-    image.pointers = pointers;
+    image.pointers.list(pointers);
     Ok(())
 }
 
-/// A library can have a million, so they are read in place.
 fn entries(table: &[u8], is_rela: bool) -> impl Iterator<Item = Reloc> {
     let size = if is_rela { size_of::<Rela64<LE>>() } else { size_of::<Rel64<LE>>() };
     table.chunks_exact(size).filter_map(|entry| {
@@ -114,11 +116,6 @@ fn entries(table: &[u8], is_rela: bool) -> impl Iterator<Item = Reloc> {
             r_type: start.r_type(LE).0,
         })
     })
-}
-
-/// HWAddressSanitizer keeps a tag in the top byte of a variable's address, and the CPU ignores it.
-fn untagged(pointer: u64) -> u64 {
-    pointer & bytes::low_bits(56)
 }
 
 /// The pointer that a relocation stores; `None` for the kinds that store something else.

@@ -9,6 +9,7 @@ mod functions;
 mod imports;
 mod packed;
 mod pe;
+mod pointers;
 mod relocatable;
 mod relocation;
 mod roles;
@@ -24,6 +25,7 @@ use crate::bytes;
 use crate::model::{Place, Runtime};
 pub use functions::Functions;
 pub use imports::{Imports, TLS_DESCRIPTOR_FUNCTION};
+use pointers::Pointers;
 pub use roles::Role;
 
 /// Linkers make one or two.
@@ -46,8 +48,7 @@ pub struct Image<'a> {
     pub initializers: Vec<u64>,
     /// Sorted by address.
     regions: Vec<Region<'a>>,
-    /// The values that the loader stores, sorted by address.
-    pointers: Vec<(u64, u64)>,
+    pointers: Pointers<'a>,
     /// The GOT's sections, which are writable for the loader's sake alone.
     offset_tables: Vec<Section<'a>>,
     eh_frame_hdr: Option<u64>,
@@ -135,10 +136,8 @@ impl<'a> Image<'a> {
         Ok(())
     }
 
-    fn sort(&mut self) {
+    fn sort_regions(&mut self) {
         self.regions.sort_by_key(|region| region.address);
-        // The stable sort merges runs, and relocation tables are a few long runs.
-        self.pointers.sort_by_key(|(address, _)| *address);
     }
 
     pub fn is_linked(&self) -> bool {
@@ -220,13 +219,10 @@ impl<'a> Image<'a> {
 
     /// The value of `size` bytes, 8 at most, once the image is loaded.
     pub fn read(&self, address: u64, size: usize) -> Option<u64> {
-        let is_among_pointers = self.pointers.first().is_some_and(|(first, _)| *first <= address)
-            && self.pointers.last().is_some_and(|(last, _)| address <= *last);
-        if size == 8 && is_among_pointers {
-            let found = self.pointers.binary_search_by_key(&address, |(place, _)| *place);
-            if let Ok(index) = found {
-                return Some(self.pointers[index].1);
-            }
+        if size == size_of::<u64>()
+            && let Some(pointer) = self.pointers.at(address)
+        {
+            return Some(pointer);
         }
         let region = self.region(address)?;
         let stored = bytes::tail(self.relocated(region), address - region.address).unwrap_or_default();
@@ -253,7 +249,7 @@ impl<'a> Image<'a> {
 
     /// The slots in which the loader stores a `wanted` address, each with that address.
     pub fn slots_holding(&self, wanted: impl Fn(u64) -> bool) -> impl Iterator<Item = (u64, u64)> {
-        self.pointers.iter().copied().filter(move |(_, target)| wanted(*target))
+        self.pointers.iter().filter(move |(_, target)| wanted(*target))
     }
 
     /// The stretches of code, without the procedure linkage tables.

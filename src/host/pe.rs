@@ -24,10 +24,11 @@ pub fn load(image: &mut Image) -> Result<()> {
             relocated: None,
         });
     }
-    for (slot, name) in import_slots(&file).context("cannot read its import table")? {
-        image.pointers.push((base.wrapping_add(slot), image.imports.add(name)));
-    }
-    image.sort();
+    let imports = import_slots(&file).context("cannot read its import table")?.into_iter();
+    image
+        .pointers
+        .list(imports.map(|(slot, name)| (base.wrapping_add(slot), image.imports.add(name))).collect());
+    image.sort_regions();
     let mut slots = pointer_slots(image, &file).context("cannot read its base relocations")?;
     slots.sort();
     let targets = slots.into_iter().filter_map(|slot| image.pointer(slot));

@@ -28,8 +28,9 @@ pub fn load(image: &mut Image) -> Result<()> {
     place_sections(image, image.imports.end() + 8 * symbol_count);
     let slots =
         image.file.symbols().filter_map(|symbol| Some((slot(image, &symbol), definition(image, &symbol)?)));
-    image.pointers = slots.collect();
-    image.sort();
+    let slots = slots.collect();
+    image.pointers.list(slots);
+    image.sort_regions();
     image.initializers = initializers(image);
     Ok(())
 }

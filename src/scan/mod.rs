@@ -255,14 +255,17 @@ impl<T: Send> Scanner<'_, T> {
 
     fn deliver_host(&self, mut scanned: Scanned, contents: &Contents) -> Result<()> {
         scanned.binary.linkage = linkage::read(contents);
-        if self.settings.detail == Detail::Everything && scanned.binary.form != Form::Object {
-            let exporting = match Exports::of(contents, &scanned.binary) {
+        scanned.complete(self.settings);
+        let may_share = self.settings.detail == Detail::Everything && scanned.binary.form != Form::Object;
+        let find_exports = || may_share.then(|| Exports::of(contents, &scanned.binary)).flatten();
+        let ((), exports) = rayon::join(|| self.hand_over(&scanned), find_exports);
+        if may_share {
+            let exporting = match exports {
                 Some(exports) => Some((exports, self.keeper.keep(scanned.origin, contents)?)),
                 None => None,
             };
             self.note_linked(scanned.origin, scanned.binary.linkage.clone(), exporting);
         }
-        self.deliver(scanned);
         contents.release_on_every_thread();
         Ok(())
     }
@@ -276,7 +279,11 @@ impl<T: Send> Scanner<'_, T> {
 
     fn deliver(&self, mut scanned: Scanned) {
         scanned.complete(self.settings);
-        self.results.push((scanned.origin.clone(), (self.each)(&scanned)));
+        self.hand_over(&scanned);
+    }
+
+    fn hand_over(&self, scanned: &Scanned) {
+        self.results.push((scanned.origin.clone(), (self.each)(scanned)));
     }
 
     /// A bug that one file sets off, here or in a parser library, must not cost the other files.
