@@ -124,6 +124,7 @@ impl Sandbox {
     }
 
     /// Runs a line of `sh` in which `$FATLINT` is the program.
+    #[cfg(unix)]
     pub fn shell(&self, line: &str) -> Output {
         Output::of(isolated("sh", &self.path("")).args(["-c", line]).env("FATLINT", PROGRAM), b"")
     }
@@ -199,6 +200,7 @@ pub fn check_answers(folder: &Path) -> usize {
 
 /// Loads each library into a recording stand-in for the runtime, and compares what it registers
 /// with what fatlint recovers.
+#[cfg(unix)]
 pub fn check_against_recorder(folder: &Path, libraries: &[&str]) {
     let sandbox = Sandbox::with(&[("runtime.c", include_bytes!("../../testdata/runtime.c"))]);
     // The fixtures are linked without libc, so `atexit` has to come from the program.

@@ -70,7 +70,7 @@ fn search(
                 family.folder = other
                     .path
                     .strip_suffix(name)
-                    .map_or(family.folder, |folder| folder.trim_end_matches('/').into());
+                    .map_or(family.folder, |folder| folder.trim_end_matches(['/', '\\']).into());
                 family.names.insert(name.into());
                 family.members.extend(index);
             }

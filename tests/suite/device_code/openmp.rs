@@ -1,7 +1,7 @@
 //! OpenMP's table of entries against its images, and SYCL, which is only recognised.
 
 use memchr::memmem;
-use object::{Architecture, BinaryFormat, Endianness, Object, ObjectSection, SectionKind, write};
+use object::{Object, ObjectSection};
 
 use crate::run::{Sandbox, fatlint_in};
 use crate::support::{fat, find, patched, topic};
@@ -134,6 +134,8 @@ fn a_region_is_named_by_its_function_and_line() {
 #[test]
 #[cfg(unix)]
 fn sycl_is_gpu_code_and_no_gap() {
+    use object::{Architecture, BinaryFormat, Endianness, SectionKind, write};
+
     let intels = |section: &str| {
         let mut object = write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
         let section = object.add_section(Vec::new(), section.into(), SectionKind::ReadOnlyData);
