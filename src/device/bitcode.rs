@@ -38,6 +38,27 @@ pub fn read(reader: &mut Reader, data: &[u8], object: &mut CodeObject) -> Result
     Ok(CodeFormat::Bitcode)
 }
 
+/// Whether a bitcode file's first module is for a GPU, and not for a host.
+pub fn is_for_a_gpu(data: &[u8]) -> bool {
+    let starts =
+        |triple: Vec<u8>| ["amdg", "nvptx", "spir"].iter().any(|cpu| triple.starts_with(cpu.as_bytes()));
+    triple(data).is_some_and(starts)
+}
+
+fn triple(data: &[u8]) -> Option<Vec<u8>> {
+    let (mut block, info) = (Block::top(data.strip_prefix(bitstream::MAGIC)?), BlockInfo::default());
+    loop {
+        match block.next(&info)? {
+            Item::Block(inner) if inner.id == block::MODULE => block = inner,
+            Item::Record(module::TRIPLE) => {
+                return Some(block.values.iter().map(|byte| *byte as u8).collect());
+            }
+            Item::Block(_) | Item::Record(_) => {}
+            Item::End => return None,
+        }
+    }
+}
+
 /// `ld -r` puts whole bitcode files one after another. Names come last, in a string table.
 fn files(reader: &mut Reader, mut rest: &[u8], object: &mut CodeObject) -> Option<()> {
     let (mut waiting, mut complete) = (Vec::new(), false);

@@ -12,6 +12,7 @@ pub mod block {
 }
 
 pub mod module {
+    pub const TRIPLE: u64 = 2;
     pub const VARIABLE: u64 = 7;
     pub const FUNCTION: u64 = 8;
 }

@@ -22,6 +22,7 @@ use crate::gap::{Gap, GapKind};
 use crate::gpu::{Target, Vendor};
 use crate::inflate::{Inflater, Packed};
 use crate::model::{CodeFormat, CodeObject, Defect, DeviceCode, Extent, Flaw, Form, Names, Runtime};
+pub use bitcode::is_for_a_gpu as is_gpu_bitcode;
 use elf::DeviceElf;
 pub use lines::kernel_lines;
 

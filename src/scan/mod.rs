@@ -13,17 +13,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 
-use crate::debug;
 use crate::fatbin::kpack::Marker;
-use crate::gap::Gap;
+use crate::gap::{Gap, GapKind};
 use crate::inflate::Inflater;
 use crate::input::{self, Contents, Format, Library, Origin, Visitor, Walked};
 use crate::linkage::{self, Exports, LinkedFile};
 use crate::model::{Form, Linkage};
 use crate::settings::{Detail, Settings};
+use crate::{debug, device};
 use binary::{FileReader, Outcome};
 use kept::{Keeper, Kept};
 use linked::Linked;
@@ -167,6 +167,14 @@ impl<T: Send> Visitor for Scanner<'_, T> {
                 Format::Kpack => self.archives.push((origin.clone(), contents.keep()?)),
                 Format::Pdb => self.keep_debug_file(origin, contents, None)?,
                 Format::Device => self.deliver(reader.device_code()),
+                // Compilers ship libraries of it, which are no more loadable than their headers.
+                Format::Bitcode if device::is_gpu_bitcode(contents) => ensure!(
+                    !origin.named,
+                    Gap::new(
+                        GapKind::NotLinked,
+                        "it is LLVM bitcode for a GPU, which only a link makes loadable"
+                    )
+                ),
                 Format::Bitcode => {
                     reader.host_bitcode()?;
                     self.without_gpu_code.push(origin.clone());

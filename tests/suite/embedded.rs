@@ -193,3 +193,12 @@ fn no_cut_or_flip_panics() {
         }
     }
 }
+
+#[test]
+fn bitcode_for_a_gpu_is_never_said_to_have_no_gpu_code() {
+    let bitcode = std::fs::read(topic("formats").join("annotated.bc")).unwrap();
+    let sound = synthetic::host(&[synthetic::sound(&["k"], &["gfx90a"])]);
+    let sandbox = Sandbox::with(&[("lib/a.bc", &bitcode), ("lib/b.o", &sound)]);
+    sandbox.run(&["lib/a.bc"]).exits(2).says("LLVM bitcode for a GPU").omits("no GPU code");
+    sandbox.run(&["lib"]).exits(0).omits("host alone");
+}
