@@ -134,8 +134,8 @@ pub fn microsoft_name_alone(name: &str) -> Option<String> {
     const LONGEST: usize = 512;
     const MOST_DIGITS: usize = 16;
     // A string literal has no name, and its parser's arithmetic overflows on a damaged one.
-    const STRING_LITERAL: &str = "?_C";
-    if name.contains(STRING_LITERAL)
+    let has_string_literal = name.contains("@_0") || name.contains("@_1");
+    if has_string_literal
         || name.len() > LONGEST
         || name.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS
     {

@@ -55,7 +55,9 @@ fn all_three_manglings_print() {
         assert_eq!(demangle(name).as_deref(), Some(text));
     }
     assert_eq!(demangle("plain"), None);
-    assert_eq!(demangle("??_C@_01A@?$6v@"), None);
+    for damaged in ["??_C@_01A@?$6v@", "?a@@_01A@?$6v@", "?a@@_11A@?$A6@"] {
+        assert_eq!(demangle(damaged), None, "{damaged}");
+    }
 }
 
 #[test]
