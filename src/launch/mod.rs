@@ -14,6 +14,7 @@ mod constants;
 mod entry_points;
 mod postponed;
 mod references;
+mod sieve;
 mod stubs;
 
 use std::collections::BTreeSet;

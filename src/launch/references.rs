@@ -2,11 +2,12 @@
 //!
 //! On x86-64 a match can be a coincidence inside another instruction. Whoever uses one decodes it.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::sieve::Sieve;
 use crate::bytes::{self, low_bits, sign_extend};
 use crate::host::{Cpu, Image};
 use crate::machine::{PAGE_SIZE, x86};
@@ -87,6 +88,7 @@ pub fn find(
     let (Some(lowest), Some(highest)) = (reachable().min(), reachable().max()) else {
         return Vec::new();
     };
+    let sieve = Sieve::for_targets(reachable());
     let in_piece = |piece: &Range<u64>| {
         let mut found = Vec::new();
         let check = |site: u64, address: u64| {
@@ -95,7 +97,7 @@ pub fn find(
             }
         };
         match (image.cpu, Piece::of(image, piece)) {
-            (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, lowest..=highest, check),
+            (Some(Cpu::X86_64), Some(piece)) => piece.x86_references(search, &sieve, check),
             (Some(Cpu::Aarch64), Some(piece)) => piece.aarch64_references(search, check),
             _ => {}
         }
@@ -144,40 +146,31 @@ impl<'c> Piece<'c> {
         }
     }
 
-    /// The two values that the last byte of a distance from here to `targets` can have, if those are
-    /// far away and close together. Most calls are to something near, and end in 0x00 or 0xff.
-    fn last_bytes_of_distances(&self, targets: RangeInclusive<u64>) -> Option<[u8; 2]> {
-        let last_end = self.address.wrapping_add(self.own.len() as u64 + DISTANCE_SIZE as u64);
-        let last_byte = |distance: u64| Some(i32::try_from(distance.cast_signed()).ok()?.to_be_bytes()[0]);
-        let least = last_byte(targets.start().wrapping_sub(last_end))?;
-        let most = last_byte(targets.end().wrapping_sub(self.address))?;
-        let is_rare = |byte: u8| byte != 0x00 && byte != 0xff;
-        (most.wrapping_sub(least) <= 1 && is_rare(least) && is_rare(most)).then_some([least, most])
+    fn x86_references(&self, search: Search, sieve: &Sieve, mut found: impl FnMut(u64, u64)) {
+        for Range { start, end } in sieve.suspects(self.address, self.onward, self.own.len()) {
+            let address = self.address.wrapping_add(start as u64);
+            let part = Self { address, own: &self.own[start..end], onward: &self.onward[start..] };
+            part.every_x86_reference(search, &mut found);
+        }
     }
 
-    fn x86_references(&self, search: Search, targets: RangeInclusive<u64>, mut found: impl FnMut(u64, u64)) {
+    fn every_x86_reference(&self, search: Search, found: &mut impl FnMut(u64, u64)) {
         if search == Search::Anything {
             let leads = |byte: u8| {
                 matches!(byte, x86::CALL | x86::JUMP) || BRANCHES.contains(&byte) || is_relative(byte)
             };
             for (offset, _) in self.own.iter().enumerate().filter(|(_, byte)| leads(**byte)) {
-                self.follow_distance(offset + 1, &mut found);
+                self.follow_distance(offset + 1, found);
             }
             return;
         }
-        let (candidates, [one, other]) = match self.last_bytes_of_distances(targets) {
-            Some(last_bytes) => (self.moved_on(DISTANCE_SIZE), last_bytes),
-            None => (self.own, [x86::CALL, x86::JUMP]),
-        };
-        for opcode in memchr::memchr2_iter(one, other, candidates) {
-            if matches!(self.own[opcode], x86::CALL | x86::JUMP) {
-                self.follow_distance(opcode + 1, &mut found);
-            }
+        for opcode in memchr::memchr2_iter(x86::CALL, x86::JUMP, self.own) {
+            self.follow_distance(opcode + 1, found);
         }
         if search == Search::CallsAndSlots {
             for opcode in memchr::memchr2_iter(CALL_BY_SLOT, JUMP_BY_SLOT, self.moved_on(1)) {
                 if self.onward[opcode] == THROUGH_MEMORY {
-                    self.follow_distance(opcode + 2, &mut found);
+                    self.follow_distance(opcode + 2, found);
                 }
             }
         }
@@ -245,30 +238,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_search_by_last_bytes_finds_every_call_to_its_targets() {
+    fn the_sieve_loses_no_reference() {
         const ADDRESS: u64 = 1 << 32;
+        const OPCODES: [&[u8]; 3] = [&[x86::CALL], &[x86::JUMP], &[THROUGH_MEMORY, CALL_BY_SLOT]];
         let mut random = fastrand::Rng::with_seed(7);
-        let mut shortcuts = 0;
         for _ in 0..500 {
-            // Near a multiple of 16 MiB the last byte changes within the piece.
-            let distance = (random.i64(-100..100) << 24) + random.i64(-300..300);
-            let target = ADDRESS.wrapping_add_signed(distance);
-            let (mut code, mut sites) = (Vec::new(), Vec::new());
-            while code.len() < 256 {
-                code.resize(code.len() + random.usize(..8), 0x90);
-                sites.extend((code.len() < 256).then_some(ADDRESS + code.len() as u64 + 4));
-                let end = ADDRESS + code.len() as u64 + 5;
-                code.push(x86::CALL);
+            // Near a multiple of 16 MiB the bytes that the sieve looks at wrap around.
+            let mut anywhere = || {
+                let reach = 1 << random.u32(1..24);
+                ADDRESS.wrapping_add_signed((random.i64(-100..100) << 24) + random.i64(-reach..reach))
+            };
+            let first = anywhere();
+            let targets = [first, first + 16, anywhere(), anywhere()];
+            let (mut code, mut expected, length) = (Vec::new(), Vec::new(), random.usize(..4000));
+            while code.len() < length {
+                let (opcode, target) = (random.choice(OPCODES).unwrap(), random.choice(targets).unwrap());
+                code.extend(opcode);
+                let end = ADDRESS + (code.len() + DISTANCE_SIZE) as u64;
                 code.extend((target.wrapping_sub(end) as u32).to_le_bytes());
+                expected.push((end - 1, target));
+                code.resize(code.len() + random.usize(..600), 0x90);
             }
-            let piece = Piece { address: ADDRESS, own: &code[..256], onward: &code };
-            shortcuts += usize::from(piece.last_bytes_of_distances(target..=target).is_some());
+            let piece = Piece { address: ADDRESS, own: &code[..length], onward: &code };
             let mut found = Vec::new();
-            piece.x86_references(Search::Calls, target..=target, |site, to| {
-                found.extend((to == target).then_some(site))
+            piece.x86_references(Search::CallsAndSlots, &Sieve::for_targets(targets), |site, target| {
+                found.extend(targets.contains(&target).then_some((site, target)))
             });
-            assert_eq!(found, sites, "{distance:#x}");
+            found.sort_unstable();
+            assert_eq!(found, expected, "{targets:x?}");
         }
-        assert!(shortcuts > 400);
     }
 }
