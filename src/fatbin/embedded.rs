@@ -9,11 +9,11 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_LOOS};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use rayon::prelude::*;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Entry, MOST_ENTRIES, Stored, bundle, cuda, ptx};
 use crate::gap::{Gap, GapKind};
@@ -21,9 +21,6 @@ use crate::inflate::Packed;
 use crate::model::Runtime;
 use crate::{bytes, device};
 
-/// Every magic is looked for in this many bytes before the next are touched, so that they come
-/// from memory once and from the cache after that.
-const WINDOW: usize = 32 << 10;
 /// Less than this is not worth another thread.
 const SMALLEST_SHARE: usize = 2 << 20;
 const MOST_SHARES: usize = 64;
@@ -37,7 +34,7 @@ pub struct Embedded<'a> {
     pub stored: Stored<'a>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 enum Magic {
     Container,
     Bundle,
@@ -46,14 +43,18 @@ enum Magic {
     Ptx,
 }
 
-static FINDERS: LazyLock<[(Magic, Finder); 5]> = LazyLock::new(|| {
-    [
-        (Magic::Container, Finder::new(&cuda::MAGIC)),
-        (Magic::Bundle, Finder::new(bundle::MAGIC)),
-        (Magic::CompressedBundle, Finder::new(bundle::COMPRESSED_MAGIC)),
-        (Magic::Elf, Finder::new(b"\x7fELF")),
-        (Magic::Ptx, Finder::new(ptx::VERSION)),
-    ]
+const MAGICS: [(Magic, &[u8]); 5] = [
+    (Magic::Container, &cuda::MAGIC),
+    (Magic::Bundle, bundle::MAGIC.as_bytes()),
+    (Magic::CompressedBundle, bundle::COMPRESSED_MAGIC.as_bytes()),
+    (Magic::Elf, b"\x7fELF"),
+    (Magic::Ptx, ptx::VERSION.as_bytes()),
+];
+
+static ANY_MAGIC: LazyLock<Regex> = LazyLock::new(|| {
+    let escaped =
+        MAGICS.map(|(_, bytes)| String::from_iter(bytes.iter().map(|byte| format!(r"\x{byte:02x}"))));
+    RegexBuilder::new(&escaped.join("|")).unicode(false).build().expect("the pattern is only literals")
 });
 
 /// What lies behind a magic.
@@ -91,41 +92,33 @@ pub fn embedded<'a>(areas: &[&'a [u8]]) -> Result<Vec<Embedded<'a>>, Gap> {
 fn search(area: &[u8], share: Range<usize>) -> Result<Vec<Embedded<'_>>, Gap> {
     let (mut found, mut false_headers) = (Vec::new(), 0);
     let mut next = share.start;
-    while next < share.end {
-        let window = next..share.end.min(next + WINDOW);
-        for (at, magic) in magics(area, &window) {
-            if at < next {
-                continue;
+    while let Some((at, magic)) = first_magic(area, next..share.end) {
+        next = at + 1;
+        match examine(area, at, magic) {
+            Hit::Code(code, end) => {
+                found.push(code);
+                next = end;
             }
-            match examine(area, at, magic) {
-                Hit::Code(code, end) => {
-                    found.push(code);
-                    next = end;
-                }
-                Hit::Text(end) => next = end,
-                Hit::FalseHeader => false_headers += 1,
-                Hit::Nothing => {}
-            }
-            if false_headers > MOST_FALSE_HEADERS {
-                let cause =
-                    format!("its data has over {MOST_FALSE_HEADERS} false headers of device code, the limit");
-                return Err(Gap::new(GapKind::Limit, cause));
-            }
+            Hit::Text(end) => next = end,
+            Hit::FalseHeader => false_headers += 1,
+            Hit::Nothing => {}
         }
-        next = next.max(window.end);
+        if false_headers > MOST_FALSE_HEADERS {
+            let cause =
+                format!("its data has over {MOST_FALSE_HEADERS} false headers of device code, the limit");
+            return Err(Gap::new(GapKind::Limit, cause));
+        }
     }
     Ok(found)
 }
 
-/// Those that start within `window`, in order.
-fn magics(area: &[u8], window: &Range<usize>) -> Vec<(usize, Magic)> {
-    let mut hits = Vec::new();
-    for (magic, finder) in &*FINDERS {
-        let reach = area.len().min(window.end + finder.needle().len() - 1);
-        hits.extend(finder.find_iter(&area[window.start..reach]).map(|at| (window.start + at, *magic)));
-    }
-    hits.sort_unstable();
-    hits
+/// The first that starts within `range`.
+fn first_magic(area: &[u8], range: Range<usize>) -> Option<(usize, Magic)> {
+    const LONGEST_MAGIC: usize = bundle::MAGIC.len();
+    let hit = ANY_MAGIC.find(area.get(range.start..area.len().min(range.end + LONGEST_MAGIC))?)?;
+    let (magic, _) = MAGICS.into_iter().find(|(_, bytes)| *bytes == hit.as_bytes())?;
+    let at = range.start + hit.start();
+    range.contains(&at).then_some((at, magic))
 }
 
 fn examine(area: &[u8], at: usize, magic: Magic) -> Hit<'_> {
