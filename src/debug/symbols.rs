@@ -49,13 +49,22 @@ pub fn at_handles<'a>(image: &Image<'a>, handles: &Handles) -> Vec<HostSymbol<'a
         return Vec::new();
     }
     if let Some(table) = Table::of(image) {
-        let symbols = table.symbols.symbols().par_iter().enumerate().with_min_len(SYMBOLS_PER_TASK);
         let (lowest, highest) =
             handles.0.iter().fold((u64::MAX, 0), |(low, high), one| (low.min(*one), high.max(*one)));
         let is_near = |(_, symbol): &Numbered| {
             !table.is_linked || (lowest..=highest).contains(&symbol.st_value(table.endian))
         };
-        return symbols.filter(is_near).filter_map(|numbered| table.at_handle(numbered, handles)).collect();
+        let in_task = |(task, symbols): (usize, &'a [_])| {
+            let near = (task * SYMBOLS_PER_TASK..).zip(symbols).filter(is_near);
+            Vec::from_iter(near.filter_map(|numbered| table.at_handle(numbered, handles)))
+        };
+        return table
+            .symbols
+            .symbols()
+            .par_chunks(SYMBOLS_PER_TASK)
+            .enumerate()
+            .flat_map_iter(in_task)
+            .collect();
     }
     let mut found = Vec::new();
     image.symbols(
