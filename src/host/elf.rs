@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail};
 use goblin::container::{Container, Ctx, Endian};
-use goblin::elf::dynamic::{DT_RELA, Dynamic, DynamicInfo};
+use goblin::elf::dynamic::{DT_RELA, Dynamic};
 use goblin::elf::program_header::{PF_W, PF_X, PT_GNU_EH_FRAME, PT_GNU_RELRO, PT_LOAD};
 use goblin::elf::reloc;
 use goblin::elf::{Elf, ProgramHeader, Reloc};
@@ -80,28 +80,22 @@ fn relocate(image: &mut Image, dynamic: &Dynamic) -> Result<()> {
         (table(info.rel, info.relsz)?, false),
         (table(info.jmprel, info.pltrelsz)?, info.pltrel == DT_RELA),
     ];
-    let mut pointers =
-        Vec::with_capacity(tables.iter().map(|(table, _)| table.len() / size_of::<Rela64<LE>>()).sum());
-    let mut symbols = Symbols { info, latest: None };
-    let mut apply = |image: &mut Image, entry: Reloc| -> Result<()> {
-        pointers.extend(
-            pointer_of(image, &mut symbols, &entry)?.map(|pointer| (entry.r_offset, untagged(pointer))),
-        );
-        Ok(())
-    };
-    for (table, is_rela) in tables {
-        for entry in entries(table, is_rela) {
-            apply(image, entry)?;
-        }
-    }
+    let symbols = bytes::tail(data, info.symtab as u64).unwrap_or_default();
+    let symbols = object::slice_from_bytes(symbols, symbols.len() / size_of::<Sym64<LE>>());
+    let symbols = symbols.map_or(&[][..], |(symbols, _)| symbols);
+    let every_entry = || tables.into_iter().flat_map(|(table, is_rela)| entries(table, is_rela));
+    image.pointers.expect(every_entry().map(|entry| entry.r_offset), symbols);
+
+    let mut loader = Loader { symbols, names: info.strtab as u64, latest_import: None, listed: Vec::new() };
+    every_entry().try_for_each(|entry| loader.apply(image, &entry))?;
     for (wanted, is_rela) in [(DT_ANDROID_RELA, true), (DT_ANDROID_REL, false)] {
         let Some(address) = tag(dynamic, wanted) else { continue };
         let table = image.stored(address).context("the packed table lies outside the file")?;
         for entry in packed::unpack(table, is_rela, image.data.len() / size_of::<u64>())? {
-            apply(image, entry)?;
+            loader.apply(image, &entry)?;
         }
     }
-    image.pointers.list(pointers);
+    image.pointers.list(loader.listed);
     Ok(())
 }
 
@@ -118,49 +112,65 @@ fn entries(table: &[u8], is_rela: bool) -> impl Iterator<Item = Reloc> {
     })
 }
 
-/// The pointer that a relocation stores; `None` for the kinds that store something else.
-fn pointer_of(image: &mut Image, symbols: &mut Symbols, entry: &Reloc) -> Result<Option<u64>> {
-    let stated = entry.r_addend.map(i64::cast_unsigned);
-    let stated_or_stored = || stated.or_else(|| image.pointer(entry.r_offset)).unwrap_or(0);
-    let addend = match entry.r_type {
-        reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => return Ok(Some(stated_or_stored())),
-        reloc::R_X86_64_TLSDESC | reloc::R_AARCH64_TLSDESC => {
-            return Ok(Some(image.imports.add(TLS_DESCRIPTOR_FUNCTION)));
-        }
-        reloc::R_X86_64_64 | reloc::R_AARCH64_ABS64 => stated_or_stored(),
-        reloc::R_X86_64_GLOB_DAT | reloc::R_X86_64_JUMP_SLOT => 0,
-        reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT => stated.unwrap_or(0),
-        _ => return Ok(None),
-    };
-    Ok(Some(symbols.address(image, entry.r_sym)?.wrapping_add(addend)))
+/// Works out the pointers that relocations store.
+struct Loader<'a> {
+    /// Nothing says where the table ends, so this goes on to the end of the file.
+    symbols: &'a [Sym64<LE>],
+    /// Where their names start in the file.
+    names: u64,
+    /// Its number and address. Linkers sort relocations by symbol.
+    latest_import: Option<(usize, u64)>,
+    listed: Vec<(u64, u64)>,
 }
 
-struct Symbols<'d> {
-    info: &'d DynamicInfo,
-    /// The number and address of the last that was asked for. Linkers sort relocations by symbol.
-    latest: Option<(usize, u64)>,
-}
-
-impl Symbols<'_> {
-    fn address(&mut self, image: &mut Image, index: usize) -> Result<u64> {
-        let address = match self.latest {
-            Some((latest, address)) if latest == index => address,
-            _ => symbol_address(image, self.info, index)?,
+impl Loader<'_> {
+    /// Passes over the kinds that store no pointer.
+    #[inline(always)]
+    fn apply(&mut self, image: &mut Image, entry: &Reloc) -> Result<()> {
+        let (place, stated) = (entry.r_offset, entry.r_addend.map(i64::cast_unsigned));
+        let stated_or_stored = || stated.or_else(|| bytes::u64_at(image.stored(place)?, 0)).unwrap_or(0);
+        let addend = match entry.r_type {
+            reloc::R_X86_64_RELATIVE | reloc::R_AARCH64_RELATIVE => {
+                self.list(place, stated_or_stored());
+                return Ok(());
+            }
+            reloc::R_X86_64_TLSDESC | reloc::R_AARCH64_TLSDESC => {
+                self.list(place, image.imports.add(TLS_DESCRIPTOR_FUNCTION));
+                return Ok(());
+            }
+            reloc::R_X86_64_64 | reloc::R_AARCH64_ABS64 => stated_or_stored(),
+            reloc::R_X86_64_GLOB_DAT | reloc::R_X86_64_JUMP_SLOT => 0,
+            reloc::R_AARCH64_GLOB_DAT | reloc::R_AARCH64_JUMP_SLOT => stated.unwrap_or(0),
+            _ => return Ok(()),
         };
-        self.latest = Some((index, address));
+        let number = entry.r_sym;
+        let symbol =
+            self.symbols.get(number).with_context(|| format!("symbol {number} lies outside the file"))?;
+        if symbol.is_undefined(LE) {
+            let address = self.import(image, number)?;
+            self.list(place, address.wrapping_add(addend));
+        } else if addend != 0 || !image.pointers.add_symbol(place, number as u32) {
+            self.list(place, symbol.st_value(LE).wrapping_add(addend));
+        }
+        Ok(())
+    }
+
+    fn list(&mut self, place: u64, pointer: u64) {
+        self.listed.push((place, untagged(pointer)));
+    }
+
+    fn import(&mut self, image: &mut Image, number: usize) -> Result<u64> {
+        if let Some((latest, address)) = self.latest_import
+            && latest == number
+        {
+            return Ok(address);
+        }
+        let name =
+            bytes::c_string(image.data, self.names.saturating_add(self.symbols[number].st_name(LE).into()));
+        let address = image.imports.add(name.context("a symbol's name lies outside the file")?);
+        self.latest_import = Some((number, address));
         Ok(address)
     }
-}
-
-fn symbol_address(image: &mut Image, info: &DynamicInfo, index: usize) -> Result<u64> {
-    let place = (info.symtab as u64).saturating_add(index as u64 * size_of::<Sym64<LE>>() as u64);
-    let symbol = bytes::tail(image.data, place).and_then(|rest| object::from_bytes::<Sym64<LE>>(rest).ok());
-    let (symbol, _) = symbol.with_context(|| format!("symbol {index} lies outside the file"))?;
-    if !symbol.is_undefined(LE) {
-        return Ok(symbol.st_value(LE));
-    }
-    let name = bytes::c_string(image.data, (info.strtab as u64).saturating_add(symbol.st_name(LE).into()));
-    Ok(image.imports.add(name.context("a symbol's name lies outside the file")?))
 }
 
 fn tag(dynamic: &Dynamic, wanted: u64) -> Option<u64> {

@@ -19,6 +19,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
+use foldhash::HashSet;
 use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSection, SectionKind};
 
 use crate::bytes;
@@ -247,9 +248,14 @@ impl<'a> Image<'a> {
         unsure.filter(|target| self.imports.name_at(*target).is_some())
     }
 
-    /// The slots in which the loader stores a `wanted` address, each with that address.
-    pub fn slots_holding(&self, wanted: impl Fn(u64) -> bool) -> impl Iterator<Item = (u64, u64)> {
-        self.pointers.iter().filter(move |(_, target)| wanted(*target))
+    /// The slots in which the loader stores one of `addresses`, each with that address.
+    pub fn slots_holding(&self, addresses: &HashSet<u64>) -> Vec<(u64, u64)> {
+        let is_wanted = |(_, target): &(u64, u64)| addresses.contains(target);
+        if addresses.iter().all(|address| self.imports.name_at(*address).is_some()) {
+            self.pointers.listed().filter(is_wanted).collect()
+        } else {
+            self.pointers.iter().filter(is_wanted).collect()
+        }
     }
 
     /// The stretches of code, without the procedure linkage tables.

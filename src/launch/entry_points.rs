@@ -137,9 +137,7 @@ impl EntryPoints {
         let addresses = self.0.iter().filter(|(_, function)| wanted(**function));
         let mut targets: HashMap<u64, u64> = addresses.map(|(address, _)| (*address, *address)).collect();
         if search != Search::Calls {
-            let slots: Vec<(u64, u64)> =
-                image.slots_holding(|address| targets.contains_key(&address)).collect();
-            targets.extend(slots);
+            targets.extend(image.slots_holding(&targets.keys().copied().collect()));
         }
         references::find(image, pieces, &targets, search)
     }

@@ -52,8 +52,7 @@ impl<'s, 'a> FileReader<'s, 'a> {
     ) -> Result<Outcome<'s, 'a>> {
         let mut image = Image::open(self.file)?;
         refuse_gcc_lto(&image)?;
-        let has_sycl = fatbin::has_sycl(&image);
-        let (areas, is_likely) = (image.data_areas(), image.may_hold_gpu_code() || has_sycl);
+        let (areas, is_likely) = (image.data_areas(), image.may_hold_gpu_code() || fatbin::has_sycl(&image));
         let search = || fatbin::embedded(&areas);
         let (loaded, searched) =
             if is_likely { rayon::join(|| image.load(), search) } else { (Ok(()), search()) };
@@ -89,6 +88,7 @@ impl<'s, 'a> FileReader<'s, 'a> {
         if scanned.binary.modules.is_empty() {
             self.add_unregistered(&image, &mut scanned);
         }
+        let has_sycl = is_likely && fatbin::has_sycl(&image);
         if self.add_embedded(embedded, &mut scanned) > 0 || has_sycl {
             scanned.binary.form = form_of(&image);
         }
