@@ -64,6 +64,10 @@ pub fn to_script(script: &[u8]) -> Option<Appended> {
     found.or_else(|| is_makeself().then_some(Appended::Closed("a makeself archive with an encoded payload")))
 }
 
+pub fn has_appended_archive(program: &[u8]) -> bool {
+    to_program(program).is_some()
+}
+
 pub fn to_program(file: &[u8]) -> Option<Appended> {
     let end = match FileKind::parse(file).ok()? {
         FileKind::Elf32 => end_of_elf::<elf::FileHeader32<Endianness>>(file),

@@ -34,6 +34,7 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use crate::settings::Settings;
+pub use appended::has_appended_archive;
 pub use ar::Library;
 pub use contents::Contents;
 pub use format::Format;

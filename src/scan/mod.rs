@@ -11,7 +11,7 @@ mod split;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
@@ -48,10 +48,13 @@ pub struct Scan<T> {
 }
 
 pub fn scan<T: Send>(input: Input, settings: &Settings, each: impl Fn(&Scanned) -> T + Sync) -> Scan<T> {
-    // Another thread is idle while this one opens the first file.
-    rayon::spawn(crate::machine::x86::prepare);
+    // Another thread is idle while this one opens the first file. A job for every scan would pile
+    // up in a pool whose only thread is the caller.
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| rayon::spawn(crate::machine::x86::prepare));
     let scanner = Scanner {
         settings,
+        has_one_path: matches!(input, Input::Paths([_])),
         keeper: Keeper::default(),
         debug_files: Pile::default(),
         debug_inputs: OnceLock::new(),
@@ -141,6 +144,7 @@ impl<T> Pile<T> {
 
 struct Scanner<'s, T> {
     settings: &'s Settings,
+    has_one_path: bool,
     keeper: Keeper,
     debug_files: Pile<debug::DebugInput>,
     /// Filled when the walk is over, so that no answer depends on the order of the files.
@@ -264,9 +268,16 @@ impl<T: Send> Scanner<'_, T> {
     fn deliver_host(&self, mut scanned: Scanned, contents: &Contents) -> Result<()> {
         scanned.binary.linkage = linkage::read(contents);
         scanned.complete(self.settings);
-        let may_share = self.settings.detail == Detail::Everything && scanned.binary.form != Form::Object;
-        let find_exports = || may_share.then(|| Exports::of(contents, &scanned.binary)).flatten();
-        let ((), exports) = rayon::join(|| self.hand_over(&scanned), find_exports);
+        let may_share = self.settings.detail == Detail::Everything
+            && scanned.binary.form != Form::Object
+            && !self.is_whole_input(scanned.origin, contents);
+        // The rules use one thread and touch little of the file, so the others can let go of it meanwhile.
+        let finish_with_file = || {
+            let exports = may_share.then(|| Exports::of(contents, &scanned.binary)).flatten();
+            contents.release_on_every_thread();
+            exports
+        };
+        let ((), exports) = rayon::join(|| self.hand_over(&scanned), finish_with_file);
         if may_share {
             let exporting = match exports {
                 Some(exports) => Some((exports, self.keeper.keep(scanned.origin, contents)?)),
@@ -274,8 +285,15 @@ impl<T: Send> Scanner<'_, T> {
             };
             self.note_linked(scanned.origin, scanned.binary.linkage.clone(), exporting);
         }
-        contents.release_on_every_thread();
         Ok(())
+    }
+
+    /// Whether the input holds no other file, with which this one could share a handle.
+    fn is_whole_input(&self, origin: &Origin, contents: &Contents) -> bool {
+        self.has_one_path
+            && origin.named
+            && origin.on_disk.is_some()
+            && !input::has_appended_archive(contents)
     }
 
     /// A file that needs nothing brings no others into a process.

@@ -80,6 +80,16 @@ fn copies_are_compared_alike_within_a_file_and_across_files() {
 }
 
 #[test]
+fn a_program_is_compared_with_the_libraries_that_are_appended_to_it() {
+    let project = Project::new();
+    project.library("a", "@cuda.o").library("b", "@cuda_wide.o -la");
+    let appendix = containers::tar(&[("liba.so", &project.0.read("out/lib/liba.so"))]);
+    project.0.write("both.so", [project.0.read("out/lib/libb.so"), appendix].concat());
+    project.gives(&["both.so"], &["error other-arguments"]);
+    project.gives(&["out/lib/libb.so"], &[]);
+}
+
+#[test]
 fn a_copy_that_is_corrupt_past_its_tables_is_unchecked() {
     const FATBIN_MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
     let sound = std::fs::read(support::topic("interposed").join("cuda_lz4.o")).unwrap();
