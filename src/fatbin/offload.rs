@@ -67,8 +67,9 @@ pub struct Offloaded<'a> {
 impl<'a> Offloaded<'a> {
     /// None for OpenMP on a CPU or on another vendor's GPU.
     pub fn entries(&self) -> Result<Vec<Entry<'a>>> {
-        let is_for_a_gpu = ["amdg", "nvptx"].iter().any(|start| self.triple.starts_with(start.as_bytes()));
-        if self.language == Language::Of(Runtime::OpenMp) && !is_for_a_gpu {
+        let is_amd_or_nvidia =
+            ["amdg", "nvptx"].iter().any(|start| self.triple.starts_with(start.as_bytes()));
+        if self.language == Language::Of(Runtime::OpenMp) && !is_amd_or_nvidia {
             return Ok(Vec::new());
         }
         if cuda::is_container(self.bytes) {

@@ -21,7 +21,7 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
     if is_deb {
         walk.ledger.add_package_file(origin, Identity::of_deb_name(&origin.path));
     }
-    let library = Library { data, index: OnceLock::new() };
+    let library = StaticLibrary { data, index: OnceLock::new() };
     members.par_iter().enumerate().try_for_each(|(position, member)| {
         let name = text::lossy(member.name());
         let read = |inner: &Origin| {
@@ -54,13 +54,13 @@ fn member_contents<'a>(archive: &Origin, member: &ArchiveMember<'a>, data: &'a [
 }
 
 /// The static library that a file is a member of.
-pub struct Library<'a> {
+pub struct StaticLibrary<'a> {
     data: &'a [u8],
     /// Where the member that defines each symbol lies. Few libraries are ever asked.
     index: OnceLock<HashMap<Box<[u8]>, ArchiveOffset>>,
 }
 
-impl<'a> Library<'a> {
+impl<'a> StaticLibrary<'a> {
     pub fn member_defining(&self, symbol: &[u8]) -> Option<&'a [u8]> {
         let archive = ArchiveFile::parse(self.data).ok()?;
         let index = self.index.get_or_init(|| {

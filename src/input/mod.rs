@@ -35,7 +35,7 @@ use rayon::prelude::*;
 
 use crate::settings::Settings;
 pub use appended::has_appended_archive;
-pub use ar::Library;
+pub use ar::StaticLibrary;
 pub use contents::Contents;
 pub use format::Format;
 pub use origin::Origin;
@@ -46,7 +46,7 @@ use walker::Walker;
 /// Takes what the walk finds. It is called from many threads, in no fixed order.
 pub trait Visitor: Sync {
     /// `library` is the static library that the file is a member of.
-    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&Library>);
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&StaticLibrary>);
     /// A file that is no binary and no container, or a link in an archive. Only its name is known.
     fn plain_file(&self, origin: &Origin);
     fn failure(&self, origin: &Origin, error: anyhow::Error);

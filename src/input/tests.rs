@@ -25,7 +25,7 @@ struct Collector {
 }
 
 impl Visitor for Collector {
-    fn file(&self, origin: &Origin, _: Format, _: &Contents, _: Option<&Library>) {
+    fn file(&self, origin: &Origin, _: Format, _: &Contents, _: Option<&StaticLibrary>) {
         self.binaries.lock().unwrap().push(origin.clone());
     }
 

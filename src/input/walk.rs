@@ -7,8 +7,8 @@ use super::budget::Budget;
 use super::package::Ledger;
 use super::walker::Walker;
 use super::{
-    Contents, Format, Library, Origin, Visitor, ar, format, rpm, seven_zip, sif, squashfs, stream, tarball,
-    zipped,
+    Contents, Format, Origin, StaticLibrary, Visitor, ar, format, rpm, seven_zip, sif, squashfs, stream,
+    tarball, zipped,
 };
 use crate::gap::{Gap, GapKind};
 
@@ -33,7 +33,7 @@ impl<'w> Walk<'w> {
         origin: &Origin,
         contents: &Contents,
         depth: usize,
-        library: Option<&Library>,
+        library: Option<&StaticLibrary>,
     ) -> Result<()> {
         let head = &contents[..contents.len().min(format::HEAD)];
         let Some(format) = Format::of(head) else {

@@ -79,6 +79,14 @@ pub struct Binary<'a> {
     pub notes: Vec<String>,
 }
 
+impl Binary<'_> {
+    /// The code object that `gpu` loads from each module that has one for it.
+    pub fn loaded_by(&self, gpu: &Target) -> impl Iterator<Item = &CodeObject> + Clone {
+        let devices = self.modules.iter().map(|module| &module.device);
+        devices.filter_map(move |device| Some(&device.objects[device.chosen_by(gpu)?]))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Linked,

@@ -220,8 +220,7 @@ fn strands_a_gpu(binary: &Binary, platform: &Platform, target: &Target) -> bool 
     }
     gpus.retain(|gpu| gpu::choose(gpu, [target]).is_some());
     gpus.iter().any(|gpu| {
-        let devices = binary.modules.iter().map(|module| &module.device);
-        let mut loaded = devices.filter_map(|device| Some(&device.objects[device.chosen_by(gpu)?]));
+        let mut loaded = binary.loaded_by(gpu);
         let is_hollow = |object: &CodeObject| {
             object.has_names() && object.kernels.iter().all(|kernel| kernel.body.is_hollow())
         };

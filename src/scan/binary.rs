@@ -20,7 +20,7 @@ use crate::fatbin::{self, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::host::Image;
 use crate::inflate::Inflater;
-use crate::input::{Library, Origin};
+use crate::input::{Origin, StaticLibrary};
 use crate::model::{Binary, Form, Loading, Runtime};
 use crate::register::{self, HostModule, Wrappers};
 use crate::settings::Settings;
@@ -47,7 +47,7 @@ impl<'s, 'a> FileReader<'s, 'a> {
     /// member of, and `archives` are its kpack archives, once they have been looked for.
     pub fn host(
         &self,
-        library: Option<&'a Library<'a>>,
+        library: Option<&'a StaticLibrary<'a>>,
         archives: Option<&[Opened<'a>]>,
     ) -> Result<Outcome<'s, 'a>> {
         let mut image = Image::open(self.file)?;

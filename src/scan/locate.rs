@@ -8,7 +8,7 @@ use crate::fatbin::{self, Embedded, Entry, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::host::{Image, Role};
-use crate::input::Library;
+use crate::input::StaticLibrary;
 use crate::model::{Defect, Flaw, Runtime};
 use crate::register::{HostModule, Pointee};
 use crate::{bytes, text};
@@ -29,7 +29,7 @@ pub struct Located<'a> {
 pub struct Surroundings<'s, 'a> {
     pub image: &'s Image<'a>,
     /// The static library that the file is a member of.
-    pub library: Option<&'a Library<'a>>,
+    pub library: Option<&'a StaticLibrary<'a>>,
     pub archives: &'s [Opened<'a>],
     pub embedded: &'s [Embedded<'a>],
 }
@@ -102,7 +102,7 @@ fn locate_import<'a>(
     image: &Image<'a>,
     runtime: Runtime,
     symbol: Option<&[u8]>,
-    library: Option<&'a Library<'a>>,
+    library: Option<&'a StaticLibrary<'a>>,
 ) -> Located<'a> {
     let name = symbol.map_or_else(|| "its fat binary".into(), text::lossy);
     if image.is_linked() {

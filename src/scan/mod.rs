@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use crate::fatbin::kpack::Marker;
 use crate::gap::{Gap, GapKind};
 use crate::inflate::Inflater;
-use crate::input::{self, Contents, Format, Library, Origin, Visitor, Walked};
+use crate::input::{self, Contents, Format, Origin, StaticLibrary, Visitor, Walked};
 use crate::linkage::{self, Exports, LinkedFile};
 use crate::model::{Form, Linkage};
 use crate::settings::{Detail, Settings};
@@ -164,7 +164,7 @@ struct Scanner<'s, T> {
 }
 
 impl<T: Send> Visitor for Scanner<'_, T> {
-    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&Library>) {
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, library: Option<&StaticLibrary>) {
         self.guarded(origin, || {
             let reader = self.reader(origin, contents);
             match format {
@@ -224,7 +224,12 @@ impl<T: Send> Scanner<'_, T> {
         }
     }
 
-    fn meet_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&Library>) -> Result<()> {
+    fn meet_host_file(
+        &self,
+        origin: &Origin,
+        contents: &Contents,
+        library: Option<&StaticLibrary>,
+    ) -> Result<()> {
         let wants_debug_files = self.settings.detail > Detail::Names && library.is_none();
         match wants_debug_files.then(|| debug::involvement(origin, contents)) {
             Some(debug::Involvement::MayNeedDebugFile) => {
@@ -239,7 +244,12 @@ impl<T: Send> Scanner<'_, T> {
         self.read_host_file(origin, contents, library)
     }
 
-    fn read_host_file(&self, origin: &Origin, contents: &Contents, library: Option<&Library>) -> Result<()> {
+    fn read_host_file(
+        &self,
+        origin: &Origin,
+        contents: &Contents,
+        library: Option<&StaticLibrary>,
+    ) -> Result<()> {
         match self.reader(origin, contents).host(library, None)? {
             Outcome::Read(scanned) => self.deliver_host(*scanned, contents)?,
             Outcome::Split(markers) => self.split_binaries.push((origin.clone(), contents.keep()?, markers)),

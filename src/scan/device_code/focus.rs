@@ -34,9 +34,7 @@ impl Focus {
     /// Whether each of these GPUs loads some kernel that is not hollow.
     pub fn finds_real_kernels(&self, binary: &Binary) -> bool {
         self.0.iter().all(|gpu| {
-            let devices = binary.modules.iter().map(|module| &module.device);
-            let loaded = devices.filter_map(|device| Some(&device.objects[device.chosen_by(gpu)?]));
-            loaded.flat_map(|object| &object.kernels).any(|kernel| !kernel.body.is_hollow())
+            binary.loaded_by(gpu).flat_map(|object| &object.kernels).any(|kernel| !kernel.body.is_hollow())
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use object::{Object, ObjectKind, ObjectSymbol, SymbolScope};
 
-use crate::input::{Contents, Format, Library, Origin, Visitor};
+use crate::input::{Contents, Format, Origin, StaticLibrary, Visitor};
 use crate::model::Linkage;
 use crate::name::{self, Likeness};
 use crate::why::clues::Undefined;
@@ -54,7 +54,7 @@ impl<'c> Collector<'c> {
 }
 
 impl Visitor for Collector<'_> {
-    fn file(&self, origin: &Origin, format: Format, contents: &Contents, _: Option<&Library>) {
+    fn file(&self, origin: &Origin, format: Format, contents: &Contents, _: Option<&StaticLibrary>) {
         if format != Format::Host {
             return;
         }
