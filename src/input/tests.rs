@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::settings::Detail;
 
 #[allow(dead_code)]
-#[path = "../../tests/support/containers.rs"]
+#[path = "../../tests/support/containers/mod.rs"]
 mod containers;
 use containers::{
     Item, Members, compress, conda, deb, docker_save, rpm, seven_zip, sif, squashfs, tar, tar_of, zip,

@@ -1,12 +1,13 @@
 //! The prebuilt cases, and what the rules say about them.
 
 use fatlint::{Cause, Rule};
+use goblin::elf::section_header::SHT_SYMTAB;
 use object::Object;
 use serde_json::json;
 
 use crate::run::{self, Sandbox, fatlint};
 use crate::support::synthetic::{self, instantiations};
-use crate::support::{find, fixture, patched, prebuilt};
+use crate::support::{find, fixture, patched, prebuilt, without_section_headers};
 use crate::{assert_says, check};
 
 #[test]
@@ -114,17 +115,13 @@ fn a_bigobj_coff_file_reads_like_a_plain_one() {
     assert_eq!(serde_json::to_value(check(&big)).unwrap(), serde_json::to_value(check(&plain)).unwrap());
 }
 
-/// With section headers, relocations and symbols are read through them; without, through the
-/// dynamic table, by another parser.
 #[test]
 fn a_library_reads_the_same_without_its_section_headers() {
-    const E_SHOFF: usize = 0x28;
-    const E_SHNUM: usize = 0x3c;
     for name in
         ["wave.so", "styles-O0.so", "styles-arm64.so", "styles-rdc.so", "cuda.so", "textures-linux22.so"]
     {
         let whole = fixture(name);
-        let bare = patched(&patched(&whole, E_SHOFF, &[0; 8]), E_SHNUM, &[0; 4]);
+        let bare = without_section_headers(&whole);
         assert_eq!(object::File::parse(&*bare).unwrap().sections().count(), 0);
         let [whole, bare] = [whole, bare].map(|bytes| check(&bytes));
         assert!(whole.files[0].kernels > 0);
@@ -148,7 +145,8 @@ fn a_local_variable_is_not_exported() {
     let code = &library[find(&library[4..], b"\x7fELF") + 4..];
     let device = goblin::elf::Elf::parse(code).unwrap();
     let index = device.syms.iter().position(|symbol| &device.strtab[symbol.st_name] == "table").unwrap();
-    let table = device.section_headers.iter().find(|header| header.sh_type == 2).unwrap().sh_offset as usize;
+    let table =
+        device.section_headers.iter().find(|header| header.sh_type == SHT_SYMTAB).unwrap().sh_offset as usize;
     let report = check(&patched(&library, library.len() - code.len() + table + 24 * index + 4, &[1]));
     assert_eq!(
         (report.findings[0].rule, report.findings[0].cause),

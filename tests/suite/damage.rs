@@ -1,12 +1,12 @@
-//! A seeded sweep over cut and corrupted files. A panic would show as an internal error.
+//! A seeded sweep over cut and corrupted files.
 
 use fatlint::{Report, Target};
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
 
 use crate::support::containers::every_kind;
-use crate::support::{fat, fixture, patched};
-use crate::{check, said};
+use crate::support::{damaged, fat, fixture, patched};
+use crate::{check, check_without_panic};
 
 fn samples() -> Vec<(String, Vec<u8>)> {
     let styles = [
@@ -50,26 +50,12 @@ fn what_was_read(report: &Report) -> Vec<(usize, usize, Vec<Target>)> {
 #[test]
 fn no_flip_panics_and_no_cut_loses_code_silently() {
     samples().par_iter().for_each(|(name, bytes)| {
-        let mut random = fastrand::Rng::with_seed(8);
         let whole = what_was_read(&check(bytes));
-        // Padding makes up most of a small binary.
-        let used: Vec<usize> = (0..bytes.len())
-            .filter(|at| bytes[at.saturating_sub(3)..=*at].iter().any(|byte| *byte != 0))
-            .collect();
-        for round in 0..400 {
-            let mut damaged = bytes.clone();
-            match round % 8 {
-                0 => damaged.truncate(random.usize(..bytes.len())),
-                flips => (0..flips).for_each(|_| {
-                    damaged[used[random.usize(..used.len())]] =
-                        [0, 0xff, 0x80, random.u8(..)][random.usize(..4)]
-                }),
-            }
-            let report = check(&damaged);
-            assert!(!said(&report).contains("internal error"), "{name}, round {round}: {}", said(&report));
-            let is_cut = damaged.len() < bytes.len();
+        for copy in damaged(bytes, 400) {
+            let report = check_without_panic(&copy);
+            let is_cut = copy.len() < bytes.len();
             if is_cut && report.exit_code() == 0 {
-                assert_eq!(what_was_read(&report), whole, "{name} passes when cut to {}", damaged.len());
+                assert_eq!(what_was_read(&report), whole, "{name} passes when cut to {}", copy.len());
             }
         }
     });

@@ -6,7 +6,7 @@ use crate::support::{self, containers, find, fixture, patched};
 const WRONG_JOB: &str = "parameter 1 (queue::job) is 16 bytes on the host and 8 on gfx90a";
 
 fn built(name: &str) -> Vec<u8> {
-    std::fs::read(support::topic("debug_info").join(name)).unwrap()
+    support::built("debug_info", name)
 }
 
 fn check(name: &str) -> crate::run::Output {
@@ -84,8 +84,7 @@ fn damaged_debug_files_never_panic() {
         let (library, whole) = (built(binary), built(part));
         for _ in 0..60 {
             let damaged = patched(&whole, random.usize(64..whole.len()), &[random.u8(..)]);
-            let report = crate::check(&containers::tar(&[(binary, &library), (part, &damaged)]));
-            assert!(!crate::said(&report).contains("internal error"), "{part}");
+            crate::check_without_panic(&containers::tar(&[(binary, &library), (part, &damaged)]));
         }
     }
 }

@@ -3,6 +3,8 @@
 mod nvcc;
 mod openmp;
 
+use goblin::elf::section_header::SHT_SYMTAB;
+
 use crate::support::synthetic::{self, Module};
 use crate::support::{fat, find, fixture, patched};
 use crate::{assert_says, check, said};
@@ -72,7 +74,7 @@ fn a_stripped_code_object_is_damaged_on_its_own_too() {
     let (_, code) = fat::unbundle(&fixture("wave.so")).remove(0).remove(0);
     assert_says(&code, 0, "");
     let file = goblin::elf::Elf::parse(&code).unwrap();
-    let table = file.section_headers.iter().position(|header| header.sh_type == 2).unwrap();
+    let table = file.section_headers.iter().position(|header| header.sh_type == SHT_SYMTAB).unwrap();
     assert_says(
         &patched(&code, file.header.e_shoff as usize + 64 * table + 4, &[0]),
         1,

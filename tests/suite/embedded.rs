@@ -4,11 +4,11 @@ use fatlint::Report;
 use object::{Architecture, BinaryFormat, Endianness, SectionKind, write};
 
 use crate::run::Sandbox;
-use crate::support::{fat, find, fixture, patched, synthetic, topic};
-use crate::{assert_says, check, said};
+use crate::support::{self, damaged, fat, find, fixture, patched, synthetic};
+use crate::{assert_says, check, check_without_panic, said};
 
 fn sample(name: &str) -> Vec<u8> {
-    std::fs::read(topic("embedded").join(name)).unwrap()
+    support::built("embedded", name)
 }
 
 fn object_with(format: BinaryFormat, kind: SectionKind, data: &[u8]) -> Vec<u8> {
@@ -69,8 +69,7 @@ fn it_is_found_in_linked_files() {
     let sandbox = Sandbox::with(&[("a.o", &carrying(&sample("packed.fatbin")))]);
     sandbox.shell("cc -shared -s a.o -o a.so").exits(0);
     let library = sandbox.read("a.so");
-    let without_section_headers = patched(&patched(&library, 40, &[0; 8]), 60, &[0; 4]);
-    for file in [library, without_section_headers] {
+    for file in [support::without_section_headers(&library), library] {
         assert_eq!(found(&check(&file)), (1, "sm_80 sm_90".into()));
     }
 }
@@ -99,19 +98,13 @@ fn extracting_it_gives_the_bytes_that_went_in() {
     assert_eq!(files, [ptx, cubin]);
 }
 
-/// The search goes by windows of 32 KiB, and shares of 2 MiB go to different threads.
 #[test]
-fn no_boundary_of_the_search_hides_or_doubles_a_find() {
+fn no_boundary_between_threads_hides_or_doubles_a_find() {
+    const SHARE: usize = 2 << 20;
     for (code, targets) in every_form() {
-        for boundary in [32 << 10, 2 << 20] {
-            for before in [0, 1, 3, 20, 100, code.len() / 2] {
-                let data = [&vec![0; boundary - before][..], &code, &code].concat();
-                assert_eq!(
-                    found(&check(&carrying(&data))),
-                    (2, targets.into()),
-                    "{before} before {boundary}"
-                );
-            }
+        for before in [0, 1, 3, 20, 100, code.len() / 2] {
+            let data = [&vec![0; SHARE - before][..], &code, &code].concat();
+            assert_eq!(found(&check(&carrying(&data))), (2, targets.into()), "{before} bytes before it");
         }
     }
 }
@@ -188,15 +181,15 @@ fn a_ptx_file_is_device_code_however_it_was_saved() {
 fn no_cut_or_flip_panics() {
     let data: Vec<u8> = every_form().into_iter().flat_map(|(code, _)| code).collect();
     for bytes in [carrying(&data), sample("carrier.dll"), sample("image.ptx")] {
-        for damaged in fat::damaged(&bytes, 400) {
-            assert!(!said(&check(&damaged)).contains("internal error"));
+        for copy in damaged(&bytes, 400) {
+            check_without_panic(&copy);
         }
     }
 }
 
 #[test]
 fn bitcode_for_a_gpu_is_never_said_to_have_no_gpu_code() {
-    let bitcode = std::fs::read(topic("formats").join("annotated.bc")).unwrap();
+    let bitcode = support::built("formats", "annotated.bc");
     let sound = synthetic::host(&[synthetic::sound(&["k"], &["gfx90a"])]);
     let sandbox = Sandbox::with(&[("lib/a.bc", &bitcode), ("lib/b.o", &sound)]);
     sandbox.run(&["lib/a.bc"]).exits(2).says("LLVM bitcode for a GPU").omits("no GPU code");

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::inputs::paths;
 use crate::run::{Output, Sandbox, command};
 use crate::support::containers::{Item, compress, docker_save, tar, tar_of, zip};
 use crate::support::fixture;
@@ -164,12 +163,12 @@ fn an_image_is_read_as_a_folder_from_standard_input_and_inside_a_tar() {
         [("d", "d/image"), ("d/image/", "d/image"), ("outer.tar", "outer.tar!image"), ("old", "old")]
     {
         assert_eq!(
-            paths(&sandbox.run(&["--format", "json", input]).exits(0)),
+            sandbox.run(&["--format", "json", input]).exits(0).paths(),
             [format!("{image}!a.whl!a.so")]
         );
     }
     let piped = Output::of(command(&sandbox.path("")).args(["--format", "json", "-"]), &layout.tar());
-    assert_eq!(paths(&piped.exits(0)), ["<stdin>!a.whl!a.so"]);
+    assert_eq!(piped.exits(0).paths(), ["<stdin>!a.whl!a.so"]);
 }
 
 #[test]

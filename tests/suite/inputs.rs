@@ -4,20 +4,14 @@ use crate::run::{Output, Sandbox, command};
 use crate::support::containers::{every_kind, tar, zip};
 use crate::support::fixture;
 
-/// The paths of the files in a JSON report.
-pub fn paths(output: &Output) -> Vec<String> {
-    let files = output.json()["files"].as_array().unwrap().clone();
-    files.iter().map(|file| file["path"].as_str().unwrap().replace('\\', "/")).collect()
-}
-
 #[test]
 fn standard_input_takes_every_kind_of_file() {
     let sandbox = Sandbox::with(&[("empty", b"")]);
     let piped =
         |bytes: &[u8]| Output::of(command(&sandbox.path("")).args(["--format", "json", "-", "-"]), bytes);
-    assert_eq!(paths(&piped(&fixture("wave.so")).exits(1)), ["<stdin>"]);
+    assert_eq!(piped(&fixture("wave.so")).exits(1).paths(), ["<stdin>"]);
     for (kind, member, bytes) in every_kind(&fixture("wave.so")) {
-        assert_eq!(paths(&piped(&bytes).exits(1)), [format!("<stdin>{member}")], "{kind}");
+        assert_eq!(piped(&bytes).exits(1).paths(), [format!("<stdin>{member}")], "{kind}");
     }
     piped(b"").exits(2).says("it is empty");
     piped(&tar(&[("a.so", &fixture("clean.so"))])[..2000]).exits(2).says("cut short");

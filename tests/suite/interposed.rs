@@ -92,7 +92,7 @@ fn a_program_is_compared_with_the_libraries_that_are_appended_to_it() {
 #[test]
 fn a_copy_that_is_corrupt_past_its_tables_is_unchecked() {
     const FATBIN_MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
-    let sound = std::fs::read(support::topic("interposed").join("cuda_lz4.o")).unwrap();
+    let sound = support::built("interposed", "cuda_lz4.o");
     let number = |at: usize| u32::from_le_bytes(sound[at..at + 4].try_into().unwrap()) as usize;
     let entry = support::find(&sound, &FATBIN_MAGIC) + 16;
     let (header_size, compressed_size) = (number(entry + 4), number(entry + 16));

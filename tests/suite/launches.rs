@@ -93,15 +93,14 @@ fn scrambled_host_code_ends_in_a_verdict() {
     use object::{Object, ObjectSection};
     let mut random = fastrand::Rng::with_seed(15);
     for file in ["hip-x86_64.so", "hip-aarch64.so", "hip-x86_64.dll", "cuda-static.so"] {
-        let sound = std::fs::read(support::topic("launches").join(file)).unwrap();
+        let sound = support::built("launches", file);
         let parsed = object::File::parse(&*sound).unwrap();
         let (start, size) = parsed.section_by_name(".text").unwrap().file_range().unwrap();
         let mut with_findings = 0;
         for _ in 0..60 {
             let mut scrambled = sound.clone();
             (0..20).for_each(|_| scrambled[random.u64(start..start + size) as usize] = random.u8(..));
-            let report = fatlint::check_bytes(file, &scrambled, &fatlint::Options::default());
-            assert!(!format!("{:?}", report.files).contains("panick"), "{:?}", report.files);
+            let report = crate::check_without_panic(&scrambled);
             with_findings +=
                 usize::from(report.findings.iter().any(|one| one.rule == fatlint::Rule::LaunchLimit));
         }

@@ -28,6 +28,7 @@ mod names;
 mod output;
 mod packages;
 mod policy;
+mod schemas;
 mod shortcuts;
 mod side_files;
 mod support_command;
@@ -48,6 +49,14 @@ fn said(report: &Report) -> String {
             report.files.iter().flat_map(|file| &file.unchecked).map(|cause| format!("unchecked: {cause}\n")),
         )
         .collect()
+}
+
+/// A panic in a reader is caught, and shows as this cause.
+#[track_caller]
+fn check_without_panic(bytes: &[u8]) -> Report {
+    let report = check(bytes);
+    assert!(!said(&report).contains("internal error"), "{}", said(&report));
+    report
 }
 
 #[track_caller]

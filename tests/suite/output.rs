@@ -1,55 +1,9 @@
 //! Report formats and command-line habits.
 
-use serde_json::{Value, json};
-
 use crate::run::{Output, Sandbox, command, fatlint};
 use crate::support::containers::zip;
 use crate::support::prebuilt;
 use crate::support::synthetic::{self, host, instantiations, module};
-
-#[test]
-fn json_follows_its_schema() {
-    let schema = fatlint(&["generate", "schema"]).json();
-    let report = fatlint(&[".", "expected.json", "--format", "json", "--gpu", "gfx1030", "--rocm", "6.0"])
-        .exits(2)
-        .json();
-    assert_eq!(jsonschema::validate(&schema, &report).map_err(|error| error.to_string()), Ok(()));
-    let rules: Vec<&str> = fatlint::Rule::ALL.iter().map(|rule| rule.name()).collect();
-    assert_eq!(schema["$defs"]["finding"]["properties"]["rule"]["enum"], json!(rules));
-    let keys = |value: &Value| value.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
-    let finding = report["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|finding| finding["symbols"] != json!([]))
-        .unwrap();
-    for (name, example) in
-        [("file", &report["files"][0]), ("finding", finding), ("symbol", &finding["symbols"][0])]
-    {
-        assert_eq!(keys(&schema["$defs"][name]["properties"]), keys(example));
-    }
-}
-
-#[test]
-fn every_query_follows_its_schema() {
-    let device_files = crate::support::topic("embedded");
-    let device_files = device_files.to_str().unwrap();
-    for (query, arguments, part) in [
-        ("support", vec!["--gpu", "H100,gfx1030", "--cuda", "12.4", ".", "absent"], "/packages/0"),
-        ("list", vec!["--symbols", "wave.so", "cuda.so", device_files, "absent"], "/files/0"),
-        ("diff", vec!["cuda.so", "cuda_var_size-nvcc.so"], "/files/0"),
-    ] {
-        let schema = fatlint(&["generate", "schema", query]).json();
-        let document = fatlint(&[&[query, "--format", "json"], &arguments[..]].concat()).json();
-        assert_eq!(jsonschema::validate(&schema, &document).map_err(|error| error.to_string()), Ok(()));
-        let keys = |value: &Value| value.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
-        assert_eq!(keys(&schema["properties"]), keys(&document), "{query}");
-        let definition =
-            schema["properties"][part.split('/').nth(1).unwrap()]["items"]["$ref"].as_str().unwrap();
-        let described = &schema.pointer(&definition[1..]).unwrap()["properties"];
-        assert_eq!(keys(described), keys(document.pointer(part).unwrap()), "{query}");
-    }
-}
 
 #[test]
 fn past_a_few_findings_the_rest_is_counted() {

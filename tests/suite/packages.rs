@@ -3,10 +3,10 @@
 use crate::run::{Output, Sandbox, fatlint, fatlint_in};
 use crate::support::containers::{ar, zip};
 use crate::support::synthetic::{Module, host, instantiations, sound};
-use crate::support::{fat, fixture, topic};
+use crate::support::{self, fat, find, fixture, patched, topic};
 
 pub fn built(name: &str) -> Vec<u8> {
-    std::fs::read(topic("packages").join(name)).unwrap()
+    support::built("packages", name)
 }
 
 /// A wheel of the topic's files.
@@ -181,11 +181,8 @@ fn diff_compares_the_gpus_that_are_served() {
     check_built(&["diff", "general.o", "ampere-general.o"]).exits(1).says("targets lost: sm_75 and sm_90");
     check_built(&["diff", "general.o", "ampere-general.o", "--gpu", "L4"]).exits(0);
     let sound = fixture("clean.so");
-    let second_elf = crate::support::find(&sound[4..], b"\x7fELF") + 4;
-    let sandbox = Sandbox::with(&[
-        ("old.so", &sound),
-        ("new.so", &crate::support::patched(&sound, second_elf, b"XXXX")),
-    ]);
+    let second_elf = find(&sound[4..], b"\x7fELF") + 4;
+    let sandbox = Sandbox::with(&[("old.so", &sound), ("new.so", &patched(&sound, second_elf, b"XXXX"))]);
     sandbox.run(&["diff", "old.so", "new.so"]).exits(1).says("targets lost");
 }
 
@@ -205,7 +202,7 @@ fn list_says_what_dropping_a_target_would_lose() {
 #[test]
 fn every_command_fails_on_what_it_cannot_read() {
     let sound = fixture("clean.so");
-    let damaged = crate::support::patched(&sound, crate::support::find(&sound, b"__CLANG_OFFLOAD"), b"X");
+    let damaged = patched(&sound, find(&sound, b"__CLANG_OFFLOAD"), b"X");
     let sandbox = Sandbox::with(&[("damaged.so", &damaged), ("sound.so", &sound), ("cut.so", &sound[..900])]);
     sandbox.run(&["list", "--uris", "damaged.so"]).exits(2);
     for command in ["check", "support", "list", "diff", "extract -o out", "why hipErrorNoBinaryForGpu"] {

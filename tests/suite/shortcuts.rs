@@ -5,7 +5,7 @@ use fatlint::{Options, SupportVerdict};
 use serde_json::{Value, json};
 
 use crate::run::{Sandbox, fatlint_in};
-use crate::support::{find, patched, topic};
+use crate::support::{self, find, patched, topic};
 
 /// The findings that concern `target`, without what narrowing the question is meant to change.
 fn findings(file: &str, target: &str, options: &[&str]) -> Vec<Value> {
@@ -59,7 +59,7 @@ fn support_reads_on_for_a_hollow_kernel_wherever_that_can_be_an_error() {
 #[test]
 fn damage_to_what_the_gpu_loads_is_found() {
     const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
-    let sound = std::fs::read(topic("shortcuts").join("sound-zstd.o")).unwrap();
+    let sound = support::built("shortcuts", "sound-zstd.o");
     let first_entry = find(&sound, &ZSTD_MAGIC);
     let sandbox = Sandbox::with(&[("a.o", &patched(&sound, first_entry + 16, &[0xff; 64]))]);
     sandbox.run(&["a.o"]).exits(1).says("damaged-device-code");

@@ -17,7 +17,7 @@ fn every_style_gives_up_all_of_its_names() {
 
 #[test]
 fn a_damaged_table_of_packed_relocations_is_refused() {
-    let library = std::fs::read(support::topic("tracing").join("packed.so")).unwrap();
+    let library = support::built("tracing", "packed.so");
     let count = support::find(&library, b"APS2") + 4;
     let refusal = |count_and_more: &[u8]| {
         let report =

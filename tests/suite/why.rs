@@ -1,11 +1,13 @@
 //! `fatlint why`.
 
-use serde_json::{Value, json};
+mod links;
+mod logs;
+
+use serde_json::Value;
 
 use crate::run::{Output, Sandbox, command, fatlint, fatlint_in, machine};
-use crate::support::containers::compress;
 use crate::support::synthetic::{code_object, host, sound};
-use crate::support::{fat, fixture, prebuilt, topic};
+use crate::support::{built, fat, fixture, prebuilt, topic};
 
 const FILES: [&str; 3] = ["wave.so", "clean.so", "generic.so"];
 
@@ -15,10 +17,6 @@ fn why(text: &str) -> Output {
 
 fn why_built(arguments: &[&str]) -> Output {
     fatlint_in(&topic("why"), &[&["why"], arguments].concat())
-}
-
-fn built(topic_name: &str, file: &str) -> Vec<u8> {
-    std::fs::read(topic(topic_name).join(file)).unwrap()
 }
 
 /// Installs a file as pip would.
@@ -36,24 +34,12 @@ fn causes(sandbox: &Sandbox, arguments: &[&str]) -> Vec<String> {
 }
 
 const NO_IMAGE: &str = "CUDA error: no kernel image is available for execution on the device";
-const NO_SYMBOL: &str = "Cannot find Symbol with name: _Z4foldILi64EEvPi\n";
 
 #[test]
 fn every_form_of_the_error_finds_the_fault() {
     for line in include_str!("../../testdata/error_lines.txt").lines() {
         let expected = if line.contains("gfx") { "error[missing-target]" } else { "fold<32>" };
         why(line).exits(1).says(expected).says("wave.so");
-    }
-}
-
-#[test]
-fn a_whole_log_is_read_however_it_was_saved() {
-    let log = "loading\r\n\x1b[31mCannot find Symbol with name: _Z4foldILi64EEvPi\x1b[0m \r\nAborted\r\n";
-    let wide: Vec<u8> = ["\u{feff}", log].concat().encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [log.as_bytes(), ["\u{feff}", log].concat().as_bytes(), &wide] {
-        Output::of(command(&prebuilt()).args(["why", "-"]).args(FILES), bytes)
-            .exits(1)
-            .says("missing on     gfx1030");
     }
 }
 
@@ -316,89 +302,6 @@ fn offload_images_explain_their_runtimes_messages() {
 }
 
 #[test]
-fn a_failed_link_is_explained_from_its_objects() {
-    let explains = |symbol: &str, files: &[&str]| {
-        why_built(&[&[format!("a.o: undefined reference to `{symbol}'").as_str()], files].concat())
-    };
-    let relocatable = String::from_utf8_lossy(&built("why", "rdc-a.o")).into_owned();
-    let device_link_symbol = relocatable
-        .split('\0')
-        .find(|name| name.starts_with("__hip_fatbin_") && !name.contains("wrapper"))
-        .unwrap();
-    let objects = ["fill-defined.o", "fill-launched.o"];
-    explains("void fill<float>(float*)", &objects).exits(1).says("-static-global-template-stub=false");
-    explains("void fill<double>(double*)", &objects).exits(1).says("fill-defined.o has fill<float>");
-    explains("void fill<double>(double*)", &objects[1..]).exits(1).says("nothing in the input defines");
-    explains("__cudaRegisterFatBinary", &objects).exits(1).says("link with -lcudart");
-    explains("start", &["extension.so"]).exits(1).says("add it to the link");
-    explains(device_link_symbol, &["rdc-a.o"]).exits(1).says("--hip-link");
-    explains("unheard_of", &objects).exits(0);
-}
-
-#[test]
-fn each_runtime_that_a_link_left_out_is_one_cause() {
-    let log = "undefined reference to `__cudaRegisterFatBinary'\nundefined reference to `__cudaUnregisterFatBinary'";
-    why_built(&[log, "fill-launched.o"]).exits(1).says("-lcudart").says("Found 1 thing");
-}
-
-#[test]
-fn a_failed_device_link_names_the_object_itself() {
-    let log = "nvlink error   : Undefined reference to '_Z5twicei' in 'build/libk.a:wide.o'";
-    why_built(&[log, "stubs.o", "wide.o"])
-        .exits(1)
-        .says("in wide.o")
-        .says("it uses twice(int), which nothing");
-}
-
-#[test]
-fn a_library_is_absent_of_another_version_or_elsewhere() {
-    let sandbox = Sandbox::with(&[("env/ext.so", &built("why", "needs-runtime.so"))]);
-    let run = |library: &str| {
-        let log =
-            format!("ImportError: {library}: cannot open shared object file: No such file or directory");
-        sandbox.run(&["why", &log, "env"])
-    };
-    run("libcudart.so.13").exits(1).says("ext.so").says("install the package that has libcudart.so.13");
-    run("libcudart.so.11.0").exits(0).says("opened by name");
-    install(&sandbox, "runtime", "lib/libcudart.so.12", &built("why", "old-runtime.so"));
-    run("libcudart.so.13").exits(1).says("ext.so").says("built against another version");
-    run("libcudart.so.11.0").exits(1).says("Possible cause, in runtime 1.0");
-    install(&sandbox, "newer", "cu13/libcudart.so.13", &built("why", "new-runtime.so"));
-    run("libcudart.so.13").exits(1).says("Likely cause, in newer 1.0").says("cu13 to LD_LIBRARY_PATH");
-    run("libcuda.so.1").exits(1).says("part of NVIDIA's driver");
-}
-
-#[test]
-fn a_program_that_opens_a_library_itself_has_its_own_words_for_a_failure() {
-    let sandbox = Sandbox::with(&[
-        ("env/lib/libops.so.9", &built("why", "old-runtime.so")),
-        ("env/bin/Blas64_13.DLL", &built("embedded", "carrier.dll")),
-    ]);
-    for (log, expected) in [
-        (
-            "Unable to load any of {libops.so.9.1.0, libops.so.9.1, libops.so.9, libops.so}",
-            "lib to LD_LIBRARY_PATH",
-        ),
-        ("Could not locate blas64_13.dll. Please make sure it is in your library path!", "bin to PATH"),
-        ("RuntimeError: Library Blas64_12.dll is not found or cannot be loaded", "this is another version"),
-    ] {
-        sandbox.run(&["why", log, "env"]).exits(1).says(expected);
-    }
-}
-
-#[test]
-fn a_failed_import_is_explained_from_the_libraries() {
-    let sandbox = Sandbox::with(&[("env/ext.so", &built("why", "extension.so"))]);
-    let log = "ImportError: /env/ext.so: undefined symbol: cudaLibraryLoadData, version libcudart.so.12";
-    let run = || sandbox.run(&["why", log, "env"]).exits(1).omits("add it to the link");
-    run().says("install the version of libcudart.so.12");
-    install(&sandbox, "runtime", "lib/libcudart.so.12", &built("why", "old-runtime.so"));
-    run().says("Likely cause, in runtime 1.0").says("lacks cudaLibraryLoadData");
-    install(&sandbox, "runtime", "lib/libcudart.so.12", &built("why", "new-runtime.so"));
-    run().says("LD_LIBRARY_PATH");
-}
-
-#[test]
 fn a_certain_cause_and_the_tracebacks_package_come_first() {
     let sandbox = Sandbox::with(&[]);
     let lacking = |kernels: &[&str]| host(&[sound(kernels, &["gfx90a"])]);
@@ -446,81 +349,4 @@ fn this_machine_stands_in_only_where_the_text_names_no_gpu() {
         .says("Judged for sm_75 and sm_90 and a CUDA 13.0 driver, from this machine");
     here(&[&format!("GPU 0: NVIDIA A100\n{NO_IMAGE}")]).exits(0).says("from the text").omits("this machine");
     here(&[NO_IMAGE, "--gpu", "A100"]).exits(0).omits("Judged for");
-}
-
-#[test]
-fn a_log_can_be_a_file_a_pipe_or_compressed() {
-    let sandbox = Sandbox::with(&[("a.so", &fixture("wave.so")), ("nohup", NO_SYMBOL.as_bytes())]);
-    sandbox.run(&["why", "nohup", "a.so"]).exits(1).says("fold<32>");
-    for codec in ["gz", "xz", "zst", "bz2"] {
-        let log = compress(codec, NO_SYMBOL.as_bytes());
-        sandbox.write("old log.1", &log);
-        sandbox.run(&["why", "old log.1", "a.so"]).exits(1).says("fold<32>");
-        Output::of(command(&prebuilt()).args(["why", "-", "wave.so"]), &log).exits(1).says("fold<32>");
-    }
-    #[cfg(unix)]
-    sandbox.shell("mkfifo log && (cat nohup >log &) && $FATLINT why log a.so").exits(1).says("fold<32>");
-    // The GPU is at the start, the error in the middle, and each far from the end.
-    let steps = "step 1, loss 0.5\n".repeat(60_000);
-    sandbox.write("long.log", ["Device 0: Radeon, gfx942\n", &steps, NO_IMAGE, "\n", &steps].concat());
-    sandbox.run(&["why", "long.log", "a.so"]).exits(1).says("there is no code for gfx942");
-}
-
-#[test]
-fn what_is_no_log_is_refused() {
-    let sandbox =
-        Sandbox::with(&[("lib/a.so", &fixture("wave.so")), ("cut.gz", &compress("gz", b"text")[..12])]);
-    for (log, cause) in [
-        ("logs/typo", "no such log file"),
-        ("My run.LOG.1", "no such log file"),
-        ("lib/a.so", "is a binary"),
-        ("./lib", "is a folder"),
-        ("cut.gz", "cannot read the log cut.gz"),
-        (" ", "is empty"),
-        ("-", "2>&1"),
-    ] {
-        sandbox.run(&["why", log, "lib"]).exits(2).says(cause);
-    }
-    sandbox.run(&["why", "-", "-"]).exits(2).says("cannot be both");
-}
-
-#[cfg(unix)]
-#[test]
-fn a_piped_input_is_not_opened_again_for_its_symbols() {
-    let sandbox = Sandbox::with(&[("a.o", &built("why", "fill-launched.o"))]);
-    let why = "$FATLINT why 'undefined reference to cudaLaunchKernel'";
-    for line in [format!("cat a.o | {why} -"), format!("mkfifo pipe && (cat a.o >pipe &) && {why} pipe")] {
-        sandbox.shell(&line).exits(2).says("can be read only once").omits("Found no fault");
-    }
-}
-
-#[test]
-fn json_follows_its_schema() {
-    let schema: Value = serde_json::from_str(include_str!("../../docs/why.schema.json")).unwrap();
-    let keys = |value: &Value| Vec::from_iter(value.as_object().unwrap().keys().cloned());
-    let log = format!("Device 0: Radeon, gfx1030\n{NO_SYMBOL}");
-    let answer = fatlint(&["why", &log, "wave.so", "expected.json", "--format", "json"]).exits(1).json();
-    assert_eq!((&answer["gpus"], &answer["gpus_from"]), (&json!(["gfx1030"]), &json!("text")));
-    assert_eq!(answer["causes"][0]["rule"], "missing-kernel");
-    assert_eq!(keys(&answer), keys(&schema["properties"]));
-    for (name, example) in
-        [("cause", &answer["causes"][0]), ("sighting", &answer["names"][0]["sightings"][0])]
-    {
-        assert_eq!(keys(example), keys(&schema["$defs"][name]["properties"]));
-    }
-    let without_a_finding = why_built(&["hostcall not supported", "talks.o", "--format", "json"]).json();
-    for answer in [answer, without_a_finding] {
-        assert_eq!(jsonschema::validate(&schema, &answer).map_err(|error| error.to_string()), Ok(()));
-    }
-}
-
-#[test]
-fn the_library_reads_a_log_file_as_it_reads_the_text() {
-    let sandbox = Sandbox::with(&[("run.log", NO_SYMBOL.as_bytes())]);
-    let (paths, options) = ([prebuilt().join("wave.so")], fatlint::Options::default());
-    let from_log = fatlint::why_from_log(sandbox.path("run.log"), &paths, &options).unwrap();
-    assert_eq!(from_log.exit_code(), 1);
-    assert_eq!(json!(from_log), json!(fatlint::why(NO_SYMBOL, &paths, &options)));
-    let error = fatlint::why_from_log(sandbox.path("absent.log"), &paths, &options).unwrap_err();
-    assert!(error.to_string().contains("absent.log"), "{error}");
 }

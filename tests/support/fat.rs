@@ -135,25 +135,3 @@ pub fn split(binary: &[u8]) -> Vec<u8> {
     }
     split
 }
-
-/// Seeded copies of `bytes`, each cut short or with a few bytes changed.
-pub fn damaged(bytes: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>> {
-    let mut random = fastrand::Rng::with_seed(bytes.len() as u64);
-    // Padding makes up most of a small binary.
-    let used: Vec<usize> = (0..bytes.len())
-        .filter(|at| bytes[at.saturating_sub(3)..=*at].iter().any(|byte| *byte != 0))
-        .collect();
-    (0..count).map(move |round| {
-        let mut copy = bytes.to_vec();
-        match round % 8 {
-            0 => copy.truncate(random.usize(..bytes.len())),
-            flips => {
-                for _ in 0..flips {
-                    let value = [0, 0xff, 0x80, random.u8(..)][random.usize(..4)];
-                    copy[used[random.usize(..used.len())]] = value;
-                }
-            }
-        }
-        copy
-    })
-}

@@ -58,6 +58,12 @@ impl Output {
         serde_json::from_str(&self.stdout)
             .unwrap_or_else(|error| panic!("{error}\n{}{}", self.stdout, self.stderr))
     }
+
+    /// The paths of the files in a JSON report.
+    pub fn paths(&self) -> Vec<String> {
+        let path = |file: &Value| file["path"].as_str().unwrap().replace('\\', "/");
+        self.json()["files"].as_array().unwrap().iter().map(path).collect()
+    }
 }
 
 /// A command that sees nothing of this machine's GPUs, environments or colour settings.

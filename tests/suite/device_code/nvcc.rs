@@ -1,11 +1,11 @@
 //! nvcc's rarer entries, and device links that the driver redoes.
 
 use crate::run::fatlint_in;
-use crate::support::{fat, find, patched, topic};
-use crate::{assert_says, check, said};
+use crate::support::{self, damaged, find, patched, topic};
+use crate::{assert_says, check, check_without_panic, said};
 
 fn sample(name: &str) -> Vec<u8> {
-    std::fs::read(topic("containers").join(name)).unwrap()
+    support::built("containers", name)
 }
 
 fn targets(name: &str) -> Vec<String> {
@@ -67,8 +67,8 @@ fn the_driver_links_again_if_every_part_has_code() {
 fn no_cut_or_flip_panics() {
     let object = sample("concat.o");
     for bytes in [object[find(&object, b"\x50\xed\x55\xba")..].into(), sample("tile.o"), sample("mixed.so")] {
-        for damaged in fat::damaged(&bytes, 400) {
-            assert!(!said(&check(&damaged)).contains("internal error"));
+        for copy in damaged(&bytes, 400) {
+            check_without_panic(&copy);
         }
     }
 }

@@ -4,11 +4,11 @@ use memchr::memmem;
 use object::{Object, ObjectSection};
 
 use crate::run::{Sandbox, fatlint_in};
-use crate::support::{fat, find, patched, topic};
-use crate::{assert_says, check, said};
+use crate::support::{self, damaged, find, patched, topic, without_section_headers};
+use crate::{assert_says, check, check_without_panic, said};
 
 fn sample(name: &str) -> Vec<u8> {
-    std::fs::read(topic("openmp").join(name)).unwrap()
+    support::built("openmp", name)
 }
 
 /// With the targets and the number of variables. Clang 14 has no indirect functions.
@@ -114,8 +114,7 @@ fn images_for_a_cpu_are_no_fault() {
 
 #[test]
 fn a_table_that_cannot_be_found_is_a_gap() {
-    let without_section_headers = patched(&patched(&sample("amd19.so"), 40, &[0; 8]), 60, &[0; 4]);
-    assert_says(&without_section_headers, 2, "no section headers");
+    assert_says(&without_section_headers(&sample("amd19.so")), 2, "no section headers");
 }
 
 #[test]
@@ -157,8 +156,9 @@ fn sycl_is_gpu_code_and_no_gap() {
 #[test]
 fn no_cut_or_flip_panics() {
     for name in ["amd14.o", "amd14.so", "amd19.o", "both22.so", "sycl.o"] {
-        for damaged in fat::damaged(&sample(name), 300) {
-            assert!(!said(&check(&damaged)).contains("internal error"), "{name}");
+        println!("{name}");
+        for copy in damaged(&sample(name), 300) {
+            check_without_panic(&copy);
         }
     }
 }

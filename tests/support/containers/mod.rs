@@ -1,6 +1,12 @@
 //! Writes each kind of archive and package.
 
+mod seven_zip;
+mod squashfs;
+
 use std::io::{Cursor, Write};
+
+pub use seven_zip::*;
+pub use squashfs::*;
 
 pub type Members<'a> = &'a [(&'a str, &'a [u8])];
 
@@ -145,83 +151,6 @@ pub fn rpm(members: Members) -> Vec<u8> {
     [&b"\xed\xab\xee\xdb"[..], &[0; 92], &header, &[0; 7], &header, &compress("zst", &cpio)].concat()
 }
 
-/// A squashfs image with plain tables and zstd blocks. It has no fragments and no table of owners.
-pub fn squashfs(members: Members) -> Vec<u8> {
-    let mut image = Squashfs { data: vec![0; 96], ..Squashfs::default() };
-    let (root_page, root_offset) = image.add_folder(members);
-    let [inodes, listings] = [&image.inodes, &image.listings].map(|table| {
-        let page = |bytes: &[u8]| [&(bytes.len() as u16 | 0x8000).to_le_bytes(), bytes].concat();
-        table.chunks(Squashfs::PAGE).flat_map(page).collect::<Vec<u8>>()
-    });
-    let (inode_table, folder_table) = (image.data.len(), image.data.len() + inodes.len());
-    let mut whole = [image.data, inodes, listings].concat();
-    let root = (root_page as usize) << 16 | usize::from(root_offset);
-    let superblock = [
-        &b"hsqs"[..],
-        &[0, 0, Squashfs::BLOCK as u32, 0].map(u32::to_le_bytes).concat(),
-        &[6, Squashfs::BLOCK.ilog2() as u16, 0, 0, 4, 0].map(u16::to_le_bytes).concat(),
-        &[root, whole.len(), 0, 0, inode_table, folder_table]
-            .map(|word| (word as u64).to_le_bytes())
-            .concat(),
-    ]
-    .concat();
-    whole[..superblock.len()].copy_from_slice(&superblock);
-    whole
-}
-
-#[derive(Default)]
-struct Squashfs {
-    data: Vec<u8>,
-    inodes: Vec<u8>,
-    listings: Vec<u8>,
-}
-
-impl Squashfs {
-    const PAGE: usize = 8 << 10;
-    const BLOCK: usize = 16 << 10;
-
-    /// The page and offset at which a table's next record will lie.
-    fn end_of(table: &[u8]) -> (u32, u16) {
-        ((table.len() / Self::PAGE * (Self::PAGE + 2)) as u32, (table.len() % Self::PAGE) as u16)
-    }
-
-    fn add_inode(&mut self, kind: u32, fields: &[u32]) -> (u32, u16) {
-        let place = Self::end_of(&self.inodes);
-        self.inodes.extend([kind, 0, 0, 0].iter().chain(fields).flat_map(|word| word.to_le_bytes()));
-        place
-    }
-
-    fn add_file(&mut self, bytes: &[u8]) -> (u32, u16) {
-        let mut fields = vec![self.data.len() as u32, u32::MAX, 0, bytes.len() as u32];
-        for block in bytes.chunks(Self::BLOCK).map(|block| compress("zst", block)) {
-            fields.push(block.len() as u32);
-            self.data.extend(block);
-        }
-        self.add_inode(2, &fields)
-    }
-
-    fn add_folder(&mut self, members: Members) -> (u32, u16) {
-        let mut children = std::collections::BTreeMap::<&str, Vec<_>>::new();
-        for (path, bytes) in members {
-            let (name, rest) = path.split_once('/').unwrap_or((path, ""));
-            children.entry(name).or_default().push((rest, *bytes));
-        }
-        let mut listing = Vec::new();
-        for (name, within) in children {
-            let (kind, (page, offset)) = match within[..] {
-                [("", bytes)] => (2, self.add_file(bytes)),
-                _ => (1, self.add_folder(&within)),
-            };
-            listing.extend([0, page, 0].map(u32::to_le_bytes).concat());
-            listing.extend([offset, 0, kind, name.len() as u16 - 1].map(u16::to_le_bytes).concat());
-            listing.extend(name.as_bytes());
-        }
-        let (page, offset) = Self::end_of(&self.listings);
-        self.listings.extend(&listing);
-        self.add_inode(1, &[page, 0, u32::from(offset) << 16 | (listing.len() as u32 + 3), 0])
-    }
-}
-
 /// Each partition has the numbers of its file system and of its role.
 pub fn sif(partitions: &[(u32, u32, &[u8])]) -> Vec<u8> {
     let words = |words: [usize; 2]| words.map(|word| (word as u64).to_le_bytes()).concat();
@@ -237,45 +166,6 @@ pub fn sif(partitions: &[(u32, u32, &[u8])]) -> Vec<u8> {
     }
     image.extend(partitions.iter().flat_map(|(.., bytes)| *bytes));
     image
-}
-
-/// A number as a 7z header has it, in the longest form.
-pub fn seven_zip_number(number: usize) -> Vec<u8> {
-    [&[0xff][..], &(number as u64).to_le_bytes()].concat()
-}
-
-/// A 7z header's description of one stream and of the block with one coder that it unpacks to.
-pub fn seven_zip_block(packed: std::ops::Range<usize>, coder: &[u8], size: usize) -> Vec<u8> {
-    let [start, length, size] = [packed.start, packed.len(), size].map(seven_zip_number);
-    [&[6][..], &start, &[1, 9], &length, &[0, 7, 11, 1, 0, 1], coder, &[12], &size, &[0]].concat()
-}
-
-/// The header goes in a stored block without a checksum, so that damage to it reaches its parser.
-pub fn seven_zip_of(packed: &[u8], header: &[u8]) -> Vec<u8> {
-    let checksum = |bytes: &[u8]| {
-        let mut crc = flate2::Crc::new();
-        crc.update(bytes);
-        crc.sum().to_le_bytes()
-    };
-    let end = packed.len() + header.len();
-    let outer = [&[23][..], &seven_zip_block(packed.len()..end, &[1, 0], header.len()), &[0]].concat();
-    let place =
-        [&(end as u64).to_le_bytes()[..], &(outer.len() as u64).to_le_bytes(), &checksum(&outer)].concat();
-    [&b"7z\xbc\xaf\x27\x1c\0\x04"[..], &checksum(&place), &place, packed, header, &outer].concat()
-}
-
-/// One zstd block for all members.
-pub fn seven_zip(members: Members) -> Vec<u8> {
-    let joined: Vec<u8> = members.iter().flat_map(|(_, bytes)| bytes.iter().copied()).collect();
-    let (packed, count) = (compress("zst", &joined), seven_zip_number(members.len()));
-    let block = seven_zip_block(0..packed.len(), &[4, 4, 0xf7, 0x11, 1], joined.len());
-    let sizes: Vec<u8> =
-        members[..members.len() - 1].iter().flat_map(|(_, bytes)| seven_zip_number(bytes.len())).collect();
-    let names = members.iter().flat_map(|(name, _)| name.encode_utf16().chain([0]));
-    let names: Vec<u8> = [0].into_iter().chain(names.flat_map(u16::to_le_bytes)).collect();
-    let blocks = [&block[..], &[8, 13], &count, &[9], &sizes, &[0, 0]].concat();
-    let files = [&count[..], &[17], &seven_zip_number(names.len()), &names, &[0]].concat();
-    seven_zip_of(&packed, &[&[1, 4][..], &blocks, &[5], &files, &[0]].concat())
 }
 
 /// The file as `lib/a.so` in every kind of container, with the path at which it then shows.
