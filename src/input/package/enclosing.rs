@@ -5,11 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
+use memchr::memmem::Finder;
 use rayon::prelude::*;
 
 use super::{Document, Identity, Place};
 use crate::input::map_file;
-use crate::{bytes, text};
+use crate::text;
 
 /// No site-packages is larger, and a build folder that is must not slow the check of one object.
 const LARGEST_FOLDER: usize = 5000;
@@ -66,20 +67,40 @@ fn records_in(folder: &Path) -> Vec<PathBuf> {
     records
 }
 
+/// Searches for the named paths' last parts. `None` if they are many, or if a record may escape one.
+struct Mentions<'n>(Option<Vec<Finder<'n>>>);
+
+impl<'n> Mentions<'n> {
+    fn of(below: &'n NamedBelow) -> Self {
+        if below.len() > FEW_PATHS {
+            return Self(None);
+        }
+        let finder = |way: &'n Place| {
+            let last_part = way.as_str().split_terminator('/').next_back().unwrap_or_default();
+            last_part.is_ascii().then(|| Finder::new(last_part))
+        };
+        Self(below.keys().map(finder).collect())
+    }
+
+    fn may_be_in(&self, text: &[u8]) -> bool {
+        self.0.as_ref().is_none_or(|finders| finders.iter().any(|finder| finder.find(text).is_some()))
+    }
+}
+
 fn read(path: PathBuf, below: &NamedBelow) -> Option<EnclosingRecord> {
     let shown = path.to_string_lossy();
     let document = Document::at(&shown)?;
     let contents = map_file(&path).ok().filter(|contents| contents.len() as u64 <= document.longest())?;
-    let is_mentioned = |way: &Place| {
-        let last_part = way.as_str().split_terminator('/').next_back().unwrap_or_default();
-        !last_part.is_ascii() || bytes::contains(&contents, last_part.as_bytes())
-    };
-    if below.len() <= FEW_PATHS && !below.keys().any(is_mentioned) {
+    let mentions = Mentions::of(below);
+    if !mentions.may_be_in(&contents) {
         return None;
     }
     let below: HashMap<&str, &Place> = below.iter().map(|(way, shown)| (way.as_str(), shown)).collect();
     let mut files = Vec::new();
     let mut identity = document.list(&shown, &text::decode(&contents), |file| {
+        if !mentions.may_be_in(file.as_bytes()) {
+            return;
+        }
         let file = Place::default().join(file);
         for (slash, _) in file.as_str().match_indices('/') {
             let (way, rest) = file.as_str().split_at(slash + 1);
