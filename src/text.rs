@@ -89,11 +89,11 @@ pub fn listed(items: &[impl AsRef<str>], most: usize) -> String {
 
 /// For [`listed`], where the targets are what a line is about.
 pub const TARGETS_IN_A_LINE: usize = 6;
+pub const ITEMS_IN_A_SENTENCE: usize = 4;
 
 /// As many items as a sentence has room for, as [`listed`] writes them.
 pub fn briefly_listed(items: &[impl AsRef<str>]) -> String {
-    const MOST_IN_A_SENTENCE: usize = 4;
-    listed(items, MOST_IN_A_SENTENCE)
+    listed(items, ITEMS_IN_A_SENTENCE)
 }
 
 /// Every item, as [`listed`] writes them.

@@ -11,6 +11,7 @@ use super::arguments::{self, Format, Reading};
 use super::output::Terminal;
 use super::progress;
 use crate::diff::{Changes, Comparison};
+use crate::gpu;
 use crate::name;
 use crate::report::style::{BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page};
 use crate::text::{self, counted};
@@ -89,7 +90,7 @@ fn write(page: &mut Page, comparison: &Comparison, verbose: bool) {
         page.styled(&[
             (ERROR, "targets lost with them"),
             (PLAIN, ": "),
-            (PLAIN, &text::all_listed(&comparison.targets_lost_with_files)),
+            (PLAIN, &gpu::all_listed(&comparison.targets_lost_with_files)),
         ]);
     }
     let changed = changed.len();
@@ -127,7 +128,7 @@ fn write_targets(page: &mut Page, changes: &Changes) {
         (GOOD, "  targets gained", &changes.targets_gained),
     ] {
         if !targets.is_empty() {
-            page.styled(&[(style, label), (PLAIN, ": "), (PLAIN, &text::all_listed(targets))]);
+            page.styled(&[(style, label), (PLAIN, ": "), (PLAIN, &gpu::all_listed(targets))]);
         }
     }
 }
@@ -135,7 +136,7 @@ fn write_targets(page: &mut Page, changes: &Changes) {
 fn write_names(page: &mut Page, changes: &Changes, verbose: bool) {
     let mut lost: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for one in &changes.lost_on_targets {
-        lost.entry(text::briefly_listed(&one.targets)).or_default().push(one.name.clone());
+        lost.entry(gpu::briefly_listed(&one.targets)).or_default().push(one.name.clone());
     }
     for (targets, names) in &lost {
         page.styled(&[

@@ -12,10 +12,9 @@ use super::output::{self, Terminal};
 use super::progress;
 use super::uris::Uri;
 use crate::extract::Extractor;
-use crate::gpu::Gpu;
+use crate::gpu::{self, Gpu};
 use crate::report::text::Verbosity;
 use crate::scan::Input;
-use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -73,7 +72,7 @@ impl Extract {
                 [] => bail!("there is no GPU code to extract"),
                 offered => bail!(
                     "no code object fits --target and --module; the targets are {}",
-                    text::all_listed(offered)
+                    gpu::all_listed(offered)
                 ),
             }
         }

@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
+use crate::gpu;
 use crate::list::{ListedSymbol, SymbolOnTarget};
+use crate::name;
 use crate::report::style::{ACCENT, NAME_WIDTH, PLAIN, Page, WARNING};
-use crate::{name, text};
 
 const SYMBOLS_PER_TASK: usize = 256;
 const WIDEST_TARGET: usize = 40;
@@ -57,6 +58,6 @@ fn write_one(page: &mut Page, symbol: &ListedSymbol, verbose: bool) {
         });
     }
     if !symbol.missing_on.is_empty() {
-        page.styled(&[(WARNING, "    missing on: "), (PLAIN, &text::all_listed(&symbol.missing_on))]);
+        page.styled(&[(WARNING, "    missing on: "), (PLAIN, &gpu::all_listed(&symbol.missing_on))]);
     }
 }

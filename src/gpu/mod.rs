@@ -1,6 +1,7 @@
 //! GPUs, the targets that code is built for, and which of those each GPU loads.
 
 mod driver;
+mod listing;
 mod native;
 mod platform;
 mod product;
@@ -12,6 +13,7 @@ mod target;
 mod version;
 
 pub use driver::Driver;
+pub use listing::{all_listed, briefly_listed, listed};
 pub use native::{ThisMachine, this_machine};
 pub use platform::{Platform, candidates_for, named_by, override_for};
 pub use release::{Release, release};

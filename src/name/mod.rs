@@ -28,4 +28,4 @@ pub use mangled::{
 pub use neutral::{Entity, type_key};
 pub use parameters::{Closure, Parameters};
 pub use pattern::{Likeness, Pattern};
-pub use shorten::{shorten, shorten_around, shorten_front};
+pub use shorten::{shorten, shorten_apart, shorten_around, shorten_front};

@@ -22,6 +22,22 @@ pub fn shorten(text: &str, width: usize) -> String {
     shorten_around(text, 0..0, width).0
 }
 
+/// As [`shorten`], but texts that would come out alike each show where they part from the most similar.
+pub fn shorten_apart(texts: &[String], width: usize) -> Vec<String> {
+    let short: Vec<String> = texts.iter().map(|text| shorten(text, width)).collect();
+    let told_apart = |(text, own): (&String, &String)| {
+        if text == own {
+            return own.clone();
+        }
+        let alike = texts.iter().zip(&short).filter(|(other, theirs)| *theirs == own && *other != text);
+        match alike.map(|(other, _)| common_ends(text, other)[0].start).max() {
+            Some(start) => shorten_around(text, start..start, width).0,
+            None => own.clone(),
+        }
+    };
+    texts.iter().zip(&short).map(told_apart).collect()
+}
+
 /// For a qualified name without brackets, whose end says the most.
 pub fn shorten_front(text: &str, width: usize) -> String {
     let length = text.chars().count();
@@ -93,12 +109,19 @@ fn fold<'a>(text: &str, folds: impl Iterator<Item = &'a Range<usize>>, focus: us
     (out, column)
 }
 
-/// Keeps the start of the name and a window around `column`.
+/// Keeps the function's own name and a window around `column`.
 fn clip(text: &[char], column: usize, width: usize) -> (String, usize) {
     let (head, lead) = (width / 3, width / 4);
     let (mut kept, mut column) = (text.to_vec(), column);
     if text.len() > width && column > head + lead + 1 {
-        kept.splice(head..column - lead, ['…']);
+        let hidden_end = column - lead;
+        kept.splice(head..hidden_end, ['…']);
+        // Long namespaces would fill the head alone.
+        let arguments = text[..hidden_end].iter().position(|character| *character == '<');
+        if let Some(bracket) = arguments.filter(|bracket| *bracket >= head) {
+            kept[..head].copy_from_slice(&text[bracket + 1 - head..=bracket]);
+            kept[0] = '…';
+        }
         column = head + 1 + lead;
     }
     if kept.len() > width {
@@ -123,6 +146,26 @@ mod tests {
             assert!(short.chars().count() <= 80 && short.starts_with("ns::kernel<"), "{short}");
             assert_eq!(short.chars().skip(column).take(4).collect::<String>(), "4242");
         }
+    }
+
+    #[test]
+    fn names_that_differ_only_deep_inside_do_not_come_out_alike() {
+        let filler = "pair<some::long_name, other::long_name>, ".repeat(10);
+        let name = |first: &str, last: &str| format!("run<op<{first}, {filler}cast<{last}>>, int>(int*)");
+        let names = [name("add", "float"), name("add", "double"), name("max", "float"), "other()".into()];
+        assert_eq!(shorten(&names[0], 60), shorten(&names[1], 60));
+        let short = shorten_apart(&names, 60);
+        for (text, part) in short.iter().zip(["cast<float>", "cast<double>", "op<max", "other()"]) {
+            assert!(text.contains(part) && text.chars().count() <= 60, "{text}");
+        }
+    }
+
+    #[test]
+    fn long_namespaces_give_way_to_the_kernels_name() {
+        let text =
+            format!("library::(anonymous namespace)::detail::rotate<{}4242>(int*)", "int, ".repeat(30));
+        let start = text.find("4242").unwrap();
+        assert!(shorten_around(&text, start..start + 4, 60).0.starts_with("…e)::detail::rotate<…"));
     }
 
     #[test]

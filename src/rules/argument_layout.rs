@@ -4,6 +4,7 @@ use super::cause::TYPE_WIDTH;
 use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Rule, Symbol, Topic};
+use crate::gpu;
 use crate::model::{Argument, HostParameter, HostParameters, LayoutId, ObjectSet, Registration};
 use crate::name::{self, Parameters};
 use crate::text;
@@ -14,7 +15,7 @@ static AGAINST_HOST: Wording = Wording {
     headline: |group| {
         format!(
             "the host and {} disagree on the arguments of {}",
-            text::briefly_listed(group.targets),
+            gpu::briefly_listed(group.targets),
             group.counted("kernel")
         )
     },
@@ -97,10 +98,8 @@ fn against_host(
             affected = affected.or(set);
             detail.get_or_insert_with(|| {
                 let (position, name) = (parameter.index + 1, name::shorten(&parameter.type_name, TYPE_WIDTH));
-                let (host, targets) = (
-                    text::counted(parameter.size as usize, "byte"),
-                    text::briefly_listed(&view.targets(set)),
-                );
+                let (host, targets) =
+                    (text::counted(parameter.size as usize, "byte"), gpu::briefly_listed(&view.targets(set)));
                 let bound = if parameter.is_lower_bound { "at least " } else { "" };
                 format!("parameter {position} ({name}) is {bound}{host} on the host and {size} on {targets}")
             });
@@ -125,7 +124,7 @@ fn between_targets(
         let index = left.iter().zip(right).position(differs);
         (index.is_some() || left.len() != right.len()).then_some((right, set, index))
     })?;
-    let [one, other] = [first_set, set].map(|set| text::briefly_listed(&view.targets(set)));
+    let [one, other] = [first_set, set].map(|set| gpu::briefly_listed(&view.targets(set)));
     let detail = match index {
         None => format!(
             "it takes {} on {one} and {} on {other}",

@@ -7,6 +7,7 @@ use super::lookup::Miss;
 use super::observation::{Observation, Wording};
 use super::twins::{Mismatch, Twin};
 use super::view::View;
+use crate::gpu;
 use crate::model::{Binary, NameId, ObjectSet, Runtime};
 use crate::name::{self, Abi, Place, Way};
 use crate::text;
@@ -138,7 +139,7 @@ fn wave_size(view: &View, miss: &Miss, twin: &Twin) -> Option<String> {
         Runtime::Cuda | Runtime::OpenMp => return None,
     };
     let host_lanes = lanes(&miss.having).unwrap_or(LANES_IN_THE_HOST_PASS);
-    let targets = text::briefly_listed(&view.targets(&twin.stray.on));
+    let targets = gpu::briefly_listed(&view.targets(&twin.stray.on));
     twin.mismatch.as_ref()?.differences.iter().find_map(|difference| {
         let Way::Numbers(host, device) = difference.way else { return None };
         let doubled = difference.way.is_a_factor_of_two();

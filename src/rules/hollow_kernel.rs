@@ -39,7 +39,7 @@ static FAILS_ASSERTION: Wording = Wording {
 
 fn headline(group: &Grouped, singular: &'static str, plural: &'static str) -> String {
     let verb = text::agreeing(group.symbols.len(), singular, plural);
-    format!("{} {verb} on {}", group.counted("kernel"), text::briefly_listed(group.targets))
+    format!("{} {verb} on {}", group.counted("kernel"), gpu::briefly_listed(group.targets))
 }
 
 fn failure(group: &Grouped, on_cuda: &str) -> String {
@@ -94,7 +94,7 @@ pub fn check(view: &View, platform: &Platform, found: &mut Vec<Observation>) {
             if real.is_empty() {
                 symbol.detail = Some("no target has a real body".into());
             } else {
-                let detail = Some(format!("the real body is on {}", text::listed(&real_on, TARGETS_SHOWN)));
+                let detail = Some(format!("the real body is on {}", gpu::listed(&real_on, TARGETS_SHOWN)));
                 symbol = Symbol { detail, device_targets: real_on.clone(), ..symbol };
             }
             let (likely_cause, fix) = explanation(&hollow_on, &view.targets(having), &real_on, platform);

@@ -13,7 +13,7 @@ use super::observation::{self, Grouped, Observation, Wording};
 use super::whole::Observed;
 use super::{Rule, Severity, Symbol, Topic};
 use crate::gap::Gap;
-use crate::gpu::{Platform, Target};
+use crate::gpu::{self, Platform, Target};
 use crate::model::{Binary, Registration};
 use crate::scan::{LinkedFiles, Overlap, Scanned};
 use crate::settings::Settings;
@@ -24,7 +24,7 @@ static NO_CODE: Wording = Wording {
     rule: Rule::InterposedKernel,
     kind: "poorer-first",
     headline: |group| {
-        format!("{} with no code for {}", registered_first(group), text::briefly_listed(group.targets))
+        format!("{} with no code for {}", registered_first(group), gpu::briefly_listed(group.targets))
     },
     at_run_time: |_| "a launch finds no code for the GPU, though this copy has some".into(),
 };

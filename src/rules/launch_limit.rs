@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::observation::{Grouped, Observation, Wording};
 use super::view::View;
 use super::{Rule, Severity, Symbol, Topic};
-use crate::gpu::{Platform, Vendor};
+use crate::gpu::{self, Platform, Vendor};
 use crate::model::{
     Binary, Bound, Excess, Extent, Kernel, LARGEST_BLOCK, Launch, Launches, Module, ObjectSet, OptedIn,
     Registration, Runtime,
@@ -275,7 +275,7 @@ fn observe(
         "the launch at {} {} on {}",
         launch.place,
         shown.describe(),
-        text::briefly_listed(&view.targets(&alike))
+        gpu::briefly_listed(&view.targets(&alike))
     );
     let symbol = view.symbol(kernel.registration, &excesses.keys().copied().collect());
     let (wording, fix) = shown.wording_and_fix(view.module.device.objects[*position].target.vendor());

@@ -43,10 +43,12 @@ fn no_code(group: &Group, one: &Assessed, gpu: &Gpu) -> Observation {
     };
     let modules = one.standing.lacking.iter().flat_map(|build| build.modules.iter().copied()).collect();
     let built = part.targets_of(one.standing.lacking.iter().copied());
+    let has_only_variables = part.kind == PartKind::Registered && part.file.kernels == 0;
+    let failing = if has_only_variables { "uses of its variables" } else { "launches" };
     let observation =
         Observation::new(Rule::MissingTarget, "no-code", modules, vec![gpu.target().clone()], message)
             .advise(Topic::BuiltFor, text::all_listed(&built))
-            .advise(Topic::AtRunTime, format!("launches fail with {}", symptom(gpu.vendor())));
+            .advise(Topic::AtRunTime, format!("{failing} fail with {}", symptom(gpu.vendor())));
     if part.builds.iter().all(|build| build.example.container.split) {
         // A split library's code for each GPU comes in a package of its own.
         let advice = format!(
@@ -108,7 +110,7 @@ fn notes(one: &Assessed, gpu: &Gpu) -> Vec<String> {
         };
         notes.push(format!(
             "{gpu} is served by {form} ({}), which the driver will compile at load{since}",
-            text::all_listed(&targets)
+            gpu::all_listed(&targets)
         ));
     }
     notes

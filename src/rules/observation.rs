@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Advice, Cause, Finding, Rule, Severity, Symbol, Topic};
 use crate::coverage::Need;
-use crate::gpu::Target;
+use crate::gpu::{self, Target};
 use crate::input::Origin;
 use crate::model::{Flaw, Registration, Runtime};
 use crate::{name, text};
@@ -80,7 +80,7 @@ impl Grouped<'_> {
     pub fn targets_that(&self, singular: &'static str, plural: &'static str) -> String {
         format!(
             "{} {}",
-            text::briefly_listed(self.targets),
+            gpu::briefly_listed(self.targets),
             text::agreeing(self.targets.len(), singular, plural)
         )
     }

@@ -84,7 +84,7 @@ fn check_side_files(part: &Part, gpus: &[Gpu], observed: &mut Observed) {
     let lacking = gpus.iter().filter(|gpu| family.lack_for(&gpu.modes()).is_some());
     let lacking = Target::sorted(lacking.map(Gpu::target));
     if !lacking.is_empty() {
-        let (library, gpus) = (family.library.name, text::listed(&lacking, text::TARGETS_IN_A_LINE));
+        let (library, gpus) = (family.library.name, gpu::listed(&lacking, text::TARGETS_IN_A_LINE));
         let message =
             format!("{library} is built for {gpus}, but has no files for that in {}", family.folder);
         let observation = Observation::new(Rule::UnevenTargets, "side-files", Vec::new(), lacking, message)
@@ -130,7 +130,7 @@ fn observe(part: &Part, lacks: &[(&Build, Vec<Target>)], gpus: &str) -> Observat
             );
         }
     } else {
-        observation = observation.advise(Topic::BuiltFor, text::all_listed(&part.targets()));
+        observation = observation.advise(Topic::BuiltFor, gpu::all_listed(&part.targets()));
     }
     observation
         .advise(Topic::AtRunTime, "nothing, unless the host launches one of these kernels on such a GPU")

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::observation::{Observation, Subject, Wording};
 use super::{Cause, Rule, Symbol, Topic, cause};
-use crate::gpu::Target;
+use crate::gpu::{self, Target};
 use crate::model::{Binary, Kind, Module, Runtime, UnregisteredHandle};
 use crate::name::{self, Entity};
 use crate::text;
@@ -139,7 +139,7 @@ fn skipped_by_last_pass(index: usize, module: &Module) -> Vec<Symbol> {
             name: name.into(),
             detail: Some(format!(
                 "it was compiled for {}, but not in nvcc's last pass",
-                text::briefly_listed(&holders)
+                gpu::briefly_listed(&holders)
             )),
             targets: all_targets.clone().into(),
             device_targets: holders.into(),

@@ -3,6 +3,7 @@
 use super::observation::{Observation, Wording};
 use super::view::View;
 use super::{Rule, Symbol, Topic};
+use crate::gpu;
 use crate::model::{Kind, MANAGED_DATA, ObjectSet};
 use crate::text;
 
@@ -46,7 +47,7 @@ pub fn check(view: &View, found: &mut Vec<Observation>) {
             let wrong: Vec<&(u64, ObjectSet)> = on_device.iter().filter(|(size, _)| *size != host).collect();
             let each: Vec<String> = wrong
                 .iter()
-                .map(|(size, set)| format!("{size} on {}", text::briefly_listed(&view.targets(set))))
+                .map(|(size, set)| format!("{size} on {}", gpu::briefly_listed(&view.targets(set))))
                 .collect();
             let detail = Some(format!(
                 "{} on the host, but {}",

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::lead::shown_name;
 use super::symptom::Symptom;
 use super::{Certainty, Clues, Lead, Sighting, echo};
-use crate::gpu::{Platform, Target, Vendor};
+use crate::gpu::{self, Platform, Target, Vendor};
 use crate::model::{Body, CodeObject, Kernel, Loading, Module};
 use crate::model::{Bound, LARGEST_BLOCK, largest_block};
 use crate::name::{self, Likeness};
@@ -116,7 +116,7 @@ impl<'s> Search<'s, '_> {
         let fix = hollow_fix(targets.first()?);
         let message = format!(
             "on {}, the body of {} is only this failure",
-            text::briefly_listed(&targets),
+            gpu::briefly_listed(&targets),
             counted_names(&kernels)
         );
         let lead = self.lead(Choice::Named, Some(Rule::HollowKernel), message);

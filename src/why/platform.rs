@@ -93,7 +93,7 @@ fn ptx_lead(
     let needs = Driver::first_to_compile(ptx);
     let message = format!("{subject} PTX {ptx}, which needs {} or later", Driver::describe(needs));
     let lead = Lead::new(certainty, Some(Rule::RuntimeTooOld), &part.origin.path, message)
-        .advise(Topic::BuiltFor, text::all_listed(&part.targets()));
+        .advise(Topic::BuiltFor, gpu::all_listed(&part.targets()));
     let lead = match platform.gpus[..] {
         [] => lead.advise(Topic::Detail, "name the GPU with --gpu, to see which files it gets PTX from"),
         _ => lead,

@@ -51,7 +51,7 @@ fn extract_writes_the_bundled_bytes() {
     sandbox
         .run(&["extract", "c.o", "-o", "out", "--module", "4"])
         .exits(2)
-        .says("the targets are gfx1030 and gfx90a");
+        .says("the targets are gfx90a and gfx1030");
     sandbox
         .run(&["extract", "cuda.so", "-o", "out"])
         .exits(0)

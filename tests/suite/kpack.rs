@@ -53,7 +53,7 @@ fn halves_in_separate_inputs_count_as_installed_together() {
         .run(&["host.whl", "device.whl", "tree"])
         .exits(1)
         .says("fold<32>")
-        .says("against gfx1030 and gfx90a");
+        .says("against gfx90a and gfx1030");
     sandbox.run(&["a.so", "tree"]).exits(0).says("against gfx90a");
     sandbox.run(&["host.whl", "other.whl"]).exits(1).says("missing-kpack");
     sandbox.run(&["device.whl"]).exits(0).says("Checked 1 file");
@@ -88,7 +88,7 @@ fn the_runtimes_variable_replaces_the_search_paths() {
     let with =
         |variable| Output::of(command(&sandbox.path("")).env(variable, "elsewhere.kpack").arg("lib"), b"");
     with("ROCM_KPACK_PATH").exits(0).says("against gfx90a");
-    with("ROCM_KPACK_PATH_PREFIX").exits(1).says("against gfx1030 and gfx90a");
+    with("ROCM_KPACK_PATH_PREFIX").exits(1).says("against gfx90a and gfx1030");
 }
 
 fn archive_of(target: &str, kernels: &[&str]) -> Vec<u8> {

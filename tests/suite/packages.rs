@@ -39,6 +39,12 @@ fn a_module_that_lacks_a_gpu_is_a_warning_that_can_be_denied() {
 }
 
 #[test]
+fn a_file_without_kernels_is_not_said_to_launch_any() {
+    check_built(&["ampere.o", "--gpu", "H100"]).exits(1).says("launches fail");
+    check_built(&["variable.o", "--gpu", "H100"]).exits(1).says("uses of its variables fail");
+}
+
+#[test]
 fn modules_for_one_generation_each_are_a_design() {
     check_built(&["tuned.so", "--gpu", "A100,H100"]).exits(0).omits("uneven-targets");
     check_built(&["chosen.so", "--gpu", "A100,H100"]).exits(0);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::gpu::Target;
+use crate::gpu;
 use crate::report::style::{ACCENT, BOLD, ERROR, GOOD, NAME_WIDTH, PLAIN, Page, WARNING};
 use crate::report::text::{self as human, Verbosity};
 use crate::rules::Rule;
@@ -117,7 +117,7 @@ fn write_sightings(page: &mut Page, sought: &SoughtName, most: usize, verbosity:
             [("  present on     ", &sighting.present_on), ("  missing on     ", &sighting.missing_on)]
         {
             if !targets.is_empty() {
-                page.styled(&[(ACCENT, label), (PLAIN, &text::all_listed(&Target::by_age(targets.clone())))]);
+                page.styled(&[(ACCENT, label), (PLAIN, &gpu::all_listed(targets))]);
             }
         }
     }
@@ -146,7 +146,7 @@ fn write_targets(page: &mut Page, answer: &Answer, verbosity: Verbosity) {
     let most = verbosity.most(FILES_SHOWN);
     page.gap();
     for file in files.iter().take(most) {
-        let targets = text::listed(&Target::by_age(file.targets.clone()), verbosity.most(TARGETS_SHOWN));
+        let targets = gpu::listed(&file.targets, verbosity.most(TARGETS_SHOWN));
         page.line(&format!("{}: built for {targets}", file.path));
     }
     if files.len() > most {

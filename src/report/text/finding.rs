@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstyle::Style;
 
 use super::Verbosity;
-use crate::gpu::Target;
+use crate::gpu::{self, Target};
 use crate::name::{self, Abi, Contrast};
 use crate::report::style::{ACCENT, BOLD, ERROR, NAME_WIDTH, PLAIN, Page, WARNING};
 use crate::rules::{Advice, Finding, Rule, Severity, Symbol, Topic};
@@ -54,11 +54,13 @@ fn body<'f>(page: &mut Page, finding: &'f Finding, verbosity: Verbosity, said: &
     if finding.targets.iter().any(|target| !finding.message.contains(target.as_str()))
         && !matches!(finding.rule, Rule::UnevenTargets | Rule::MissingTarget)
     {
-        note(page, Some("targets"), &text::listed(&finding.targets, verbosity.most(TARGETS_SHOWN)));
+        note(page, Some("targets"), &gpu::listed(&finding.targets, verbosity.most(TARGETS_SHOWN)));
     }
     let shown = finding.symbols.len().min(verbosity.most(SYMBOLS_SHOWN));
-    for one in &finding.symbols[..shown] {
-        symbol(page, one, color(finding.severity), verbosity.most(NAME_WIDTH));
+    let (symbols, width) = (&finding.symbols[..shown], verbosity.most(NAME_WIDTH));
+    let names: Vec<String> = symbols.iter().map(|one| name::readable(&one.name)).collect();
+    for (one, short_name) in symbols.iter().zip(name::shorten_apart(&names, width)) {
+        symbol(page, one, &short_name, color(finding.severity), width);
     }
     if shown < finding.symbols.len() {
         page.line(&format!(
@@ -80,7 +82,7 @@ pub fn note(page: &mut Page, label: Option<&str>, note: &str) {
     }
 }
 
-fn symbol(page: &mut Page, symbol: &Symbol, color: Style, width: usize) {
+fn symbol(page: &mut Page, symbol: &Symbol, short_name: &str, color: Style, width: usize) {
     let device = match &symbol.device_targets[..] {
         [only] if symbol.device_name.is_some() => only.as_str(),
         _ => "device",
@@ -106,7 +108,7 @@ fn symbol(page: &mut Page, symbol: &Symbol, color: Style, width: usize) {
                 row(page, "both", &short(twin));
             }
         }
-        None => row(page, "host", &short(&symbol.name)),
+        None => row(page, "host", short_name),
     }
     if let Some(detail) = &symbol.detail {
         page.styled(&[(PLAIN, &format!("   {:labels$}  ", "")), (color, &pointer), (color, detail)]);
@@ -150,8 +152,8 @@ pub fn condensed(page: &mut Page, run: &[&Finding]) {
     for (template, row) in rows.iter().take(ROWS_SHOWN) {
         let all = Target::sorted(row.sets.iter().copied().flatten());
         let lacking = match row.sets.len() {
-            1 => text::briefly_listed(&all),
-            sets => format!("{sets} different sets, out of {}", text::listed(&all, 3)),
+            1 => gpu::briefly_listed(&all),
+            sets => format!("{sets} different sets, out of {}", gpu::listed(&all, 3)),
         };
         table.push(vec![
             text::grouped(row.names.len()),

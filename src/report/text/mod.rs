@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::style::{ACCENT, BOLD, ERROR, GOOD, PLAIN, Page, WARNING};
 use super::{FileReport, Report};
 use crate::gap::Gap;
-use crate::gpu::Target;
+use crate::gpu::{self, Target};
 use crate::rules::{Finding, PackageName, Rule, Severity};
 use crate::text::{self, counted};
 use finding::{SYMBOLS_SHOWN, color, condensed};
@@ -221,7 +221,7 @@ fn what_was_read(page: &mut Page, report: &Report, verbosity: Verbosity) {
             counted(total(|file| file.variables), "variable"),
             counted(total(|file| file.modules), "module"),
             if (1..=3).contains(&targets.len()) {
-                text::all_listed(&targets)
+                gpu::all_listed(&targets)
             } else {
                 counted(targets.len(), "target")
             },

@@ -15,6 +15,7 @@ object ampere-general general "$(cubins 80)"
 object blackwell blackwell "$(cubins 100)"
 object portable portable "$(cubins 80) $(ptx 80)"
 cuda "$(cubins 80 90)" -c ../chooser.cu -o chooser.o
+cuda "$(cubins 80)" -c ../variable.cu -o variable.o
 cuda "$(cubins 90)" -DNAME=packed --compress-mode=size -Xfatbin -compress-all -c ../one.cu -o zstd.o
 library forgotten general.o ampere.o
 library tuned general.o ampere.o hopper.o

@@ -21,7 +21,7 @@ fn each_member_of_a_concatenated_entry_is_a_target() {
     let renamed = memchr::memmem::find_iter(&object, "_Z3addPi")
         .fold(object.clone(), |renamed, at| patched(&renamed, at, b"_Z3subPi"));
     // The sm_80 cubin is not compressed, so it has been renamed along with the host.
-    assert_says(&renamed, 0, "compute_100, compute_80, sm_100 and sm_120f lack 1 kernel");
+    assert_says(&renamed, 0, "sm_100, sm_120f, compute_80 and compute_100 lack 1 kernel");
 }
 
 #[test]
