@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use divan::Bencher;
 use support::containers::{ar, tar};
-use support::synthetic::{Module, host, instantiations, module, sound};
+use support::synthetic::{Module, host, instantiations, module, sound, static_library};
 
 fn main() {
     divan::main();
@@ -72,6 +72,15 @@ fn rdc_members(bencher: Bencher, count: usize) {
     let names: Vec<String> = (0..count).map(|index| format!("m{index}.o")).collect();
     let members: Vec<(&str, &[u8])> = names.iter().map(|name| (name.as_str(), &object[..])).collect();
     run(bencher, &[("lib.a", &ar(&members, false))], &["--no-config", "lib.a"]);
+}
+
+#[divan::bench(args = [500, 5000], sample_count = 7)]
+fn members_that_share_a_fat_binary(bencher: Bencher, count: usize) {
+    let names = instantiations(64, 10 * count);
+    let fat_binary = module(&names, &[("gfx90a", &names), ("gfx942", &names)]).fat_binary;
+    let member = |own: &[String]| Module { registered: own.into(), ..Module::default() };
+    let library = static_library(&fat_binary, &Vec::from_iter(names.chunks(10).map(member)));
+    run(bencher, &[("lib.a", &library)], &["--no-config", "lib.a"]);
 }
 
 #[divan::bench(args = [100, 1000], sample_count = 7)]

@@ -1,7 +1,7 @@
 //! Installed paths without the parts that change between releases.
 
-/// Drops dotted version numbers, the numbers after `.so`, Python's version tag, and the hash that
-/// auditwheel and delvewheel add. Digits that are part of a name, as in `rocm64`, stay.
+/// Drops dotted version numbers, the numbers after `.so`, Python's version tag, and the hashes that
+/// auditwheel, delvewheel and clang add. Digits that are part of a name, as in `rocm64`, stay.
 pub fn versionless(path: &str) -> String {
     let parts: Vec<String> = path.split(['/', '\\']).map(versionless_name).collect();
     parts.join("/")
@@ -13,10 +13,13 @@ fn versionless_name(name: &str) -> String {
     while let Some(first) = rest.chars().next() {
         let after = &rest[first.len_utf8()..];
         let word = after.split(['.', '-', '_', '+']).next().unwrap_or_default();
-        let is_hash = matches!(word.len(), 8 | 32) && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_hash = is_hex && matches!(word.len(), 8 | 32);
         let skipped = match first {
             // libx-1f7b8bcc.so
             '-' if is_hash && after[word.len()..].starts_with(['.', '-']) => 1 + word.len(),
+            // x-4c6bcc.o, a temporary file that `--emit-static-lib` has archived
+            '-' if is_hex && word.len() == 6 && &after[word.len()..] == ".o" => 1 + word.len(),
             // x.cpython-312-x86_64-linux-gnu.so
             '-' if kept.ends_with("cpython") && is_number(word.trim_end_matches(['t', 'm'])) => {
                 1 + word.len()
@@ -69,6 +72,7 @@ mod tests {
             ("_C.cp312-win_amd64.pyd", "_C.cp313t-win_amd64.pyd"),
             ("a.libs/libnvjpeg.02b6d700.so.12", "a.libs/libnvjpeg.8dd2b5e6.so.12"),
             ("1.0/a.so", "1.1/a.so"),
+            ("libk.a/k-4c6bcc.o", "libk.a/k-192901.o"),
         ] {
             assert_eq!(versionless(old), versionless(new));
         }

@@ -17,15 +17,21 @@ pub fn pair<'s>(old: &'s [Snapshot], new: &'s [Snapshot]) -> Pairing<'s> {
     let base_name = |path: &str| versionless(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path));
     let alone = old.len() == 1 && new.len() == 1;
     // From the surest sign that two files are one to the weakest.
-    let keys: [&dyn Fn(&str) -> String; 4] =
-        [&str::to_owned, &versionless, &base_name, &|path| if alone { "" } else { path }.into()];
+    let keys: [&dyn Fn(&Snapshot) -> String; 5] = [
+        &|one| one.path.clone(),
+        // `--emit-static-lib` names the member with the fat binary after the first source.
+        &|one| format!("{} {}", versionless(&one.path), one.is_device_only),
+        &|one| versionless(&one.path),
+        &|one| base_name(&one.path),
+        &|one| if alone { String::new() } else { one.path.clone() },
+    ];
     for key in keys {
         let mut waiting: HashMap<String, Vec<&Snapshot>> = HashMap::default();
         for snapshot in pairing.added.drain(..).rev() {
-            waiting.entry(key(&snapshot.path)).or_default().push(snapshot);
+            waiting.entry(key(snapshot)).or_default().push(snapshot);
         }
         for snapshot in std::mem::take(&mut pairing.removed) {
-            match waiting.get_mut(&key(&snapshot.path)).and_then(Vec::pop) {
+            match waiting.get_mut(&key(snapshot)).and_then(Vec::pop) {
                 Some(partner) => pairing.pairs.push((snapshot, partner)),
                 None => pairing.removed.push(snapshot),
             }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::gpu::Target;
 use crate::inventory::{File, Inventory, names};
-use crate::model::{Kind, Loading};
+use crate::model::{Form, Kind, Loading};
 use crate::scan::Scanned;
 use crate::{name, text};
 
@@ -15,6 +15,7 @@ pub struct Snapshot {
     /// As installed.
     pub path: String,
     pub is_folder: bool,
+    pub is_device_only: bool,
     /// Those whose code would load.
     pub targets: Vec<Target>,
     pub inflated_bytes: u64,
@@ -69,7 +70,8 @@ pub fn snapshots(inventory: &Inventory, names: Vec<NamesByIdentity>) -> Vec<Snap
     let mut folders: BTreeMap<&str, Snapshot> = BTreeMap::new();
     for (index, (file, names)) in inventory.files.iter().zip(names).enumerate() {
         let Some((shown, installed)) = file.loose_folder().filter(|_| !file.origin.named) else {
-            let mut snapshot = Snapshot { path: file.origin.installed.clone(), names, ..Snapshot::default() };
+            let (path, is_device_only) = (file.origin.installed.clone(), file.form == Form::DeviceOnly);
+            let mut snapshot = Snapshot { path, is_device_only, names, ..Snapshot::default() };
             snapshot.add(file, |_| true);
             files.push(snapshot);
             continue;
@@ -93,8 +95,10 @@ impl Snapshot {
         let mut targets = Vec::new();
         for module in &file.modules {
             for code in &module.code {
-                self.inflated_bytes = self.inflated_bytes.saturating_add(code.inflated_bytes);
-                self.stored_bytes += code.stored_bytes;
+                if !module.container.borrowed {
+                    self.inflated_bytes = self.inflated_bytes.saturating_add(code.inflated_bytes);
+                    self.stored_bytes += code.stored_bytes;
+                }
                 let is_damaged = module.defects.iter().any(|defect| defect.stops(&code.target));
                 if !is_damaged && is_usable(&code.target) && (module.loading != Loading::Idle || !has_others)
                 {

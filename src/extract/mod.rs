@@ -69,8 +69,10 @@ impl Extractor<'_> {
     }
 
     fn file(&self, scanned: &Scanned) -> Vec<Outcome> {
-        let modules = (0..scanned.binary.modules.len()).into_par_iter();
-        let wanted = modules.filter(|index| self.modules.is_empty() || self.modules.contains(index));
+        let modules = &scanned.binary.modules;
+        let own =
+            (0..modules.len()).into_par_iter().filter(|index| !modules[*index].device.container.borrowed);
+        let wanted = own.filter(|index| self.modules.is_empty() || self.modules.contains(index));
         wanted.map(|index| self.module(scanned, index)).collect()
     }
 

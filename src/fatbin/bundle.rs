@@ -51,8 +51,12 @@ pub fn compressed(data: &[u8]) -> Result<(Container, Packed<'_>)> {
     let stream = stream.with_context(|| {
         format!("the compressed bundle declares {total} bytes, and {} are there", data.len())
     })?;
-    let container =
-        Container { codec: Some(codec), compressed_version: Some(version), split: false, stored_size: total };
+    let container = Container {
+        codec: Some(codec),
+        compressed_version: Some(version),
+        stored_size: total,
+        ..Container::default()
+    };
     Ok((container, Packed { bytes: stream, packing: Some((codec, size)) }))
 }
 

@@ -1,6 +1,6 @@
 //! Static libraries, thin or not, and Debian packages. Their members are read side by side.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::package::Identity;
 use super::walk::Walk;
 use super::{Contents, Origin, map_file, stream};
+use crate::model::Pool;
 use crate::text;
 
 pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<()> {
@@ -21,7 +22,7 @@ pub fn read(walk: &Walk, origin: &Origin, data: &[u8], depth: usize) -> Result<(
     if is_deb {
         walk.ledger.add_package_file(origin, Identity::of_deb_name(&origin.path));
     }
-    let library = StaticLibrary { data, index: OnceLock::new() };
+    let library = StaticLibrary { data, index: OnceLock::new(), pools: Mutex::default() };
     members.par_iter().enumerate().try_for_each(|(position, member)| {
         let name = text::lossy(member.name());
         let read = |inner: &Origin| {
@@ -58,6 +59,8 @@ pub struct StaticLibrary<'a> {
     data: &'a [u8],
     /// Where the member that defines each symbol lies. Few libraries are ever asked.
     index: OnceLock<HashMap<Box<[u8]>, ArchiveOffset>>,
+    /// By the address of the fat binary.
+    pools: Mutex<HashMap<usize, Arc<Pool>>>,
 }
 
 impl<'a> StaticLibrary<'a> {
@@ -71,5 +74,17 @@ impl<'a> StaticLibrary<'a> {
             index
         });
         archive.member(*index.get(symbol)?).ok()?.data(self.data).ok()
+    }
+
+    /// Keeps what `read` makes of one of its fat binaries. Threads that ask at once each read it,
+    /// which takes no longer than waiting for one of them.
+    pub fn pool(&self, fat_binary: &[u8], read: impl FnOnce() -> Pool) -> Arc<Pool> {
+        let pools = || self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        let address = fat_binary.as_ptr().addr();
+        if let Some(known) = pools().get(&address) {
+            return known.clone();
+        }
+        let pool = Arc::new(read());
+        pools().entry(address).or_insert(pool).clone()
     }
 }

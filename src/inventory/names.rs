@@ -26,7 +26,8 @@ impl Row<'_, '_> {
     }
 }
 
-/// Each registered name once, and then the other kernels and variables that a person wrote.
+/// Each registered name once, and then the other kernels and variables that a person wrote,
+/// unless they are another file's.
 pub fn rows<'m, 'a>(module: &'m Module<'a>) -> Vec<Row<'m, 'a>> {
     let device = &module.device;
     let (kernels, variables) = (NameTable::of_kernels(device), NameTable::of_variables(device));
@@ -37,6 +38,9 @@ pub fn rows<'m, 'a>(module: &'m Module<'a>) -> Vec<Row<'m, 'a>> {
         let holders = device.names.find(registration.name).map(|id| table.get(id).exported.clone());
         let (name, kind) = (registration.name, registration.kind);
         rows.push(Row { name, kind, registration: Some(registration), holders: holders.unwrap_or_default() });
+    }
+    if device.container.borrowed {
+        return rows;
     }
     for id in 0..device.names.count() as NameId {
         for (kind, table) in [(Kind::Kernel, &kernels), (Kind::Variable, &variables)] {

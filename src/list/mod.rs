@@ -169,7 +169,8 @@ fn format_name(format: Option<CodeFormat>) -> String {
 
 fn code_by_target(files: &[&File]) -> Vec<ListedCode> {
     let mut rows: BTreeMap<&Target, (ListedCode, BTreeSet<Option<CodeFormat>>)> = BTreeMap::new();
-    for code in files.iter().flat_map(|file| &file.modules).flat_map(|module| &module.code) {
+    let own = files.iter().flat_map(|file| &file.modules).filter(|module| !module.container.borrowed);
+    for code in own.flat_map(|module| &module.code) {
         let new = || (ListedCode::empty(&code.target), BTreeSet::new());
         let (row, formats) = rows.entry(&code.target).or_insert_with(new);
         formats.insert(code.format);
@@ -226,7 +227,7 @@ impl ListedFile {
             file: FileReport::of(file),
             device_only: file.form == Form::DeviceOnly,
             family: None,
-            stored_bytes: containers().map(|container| container.stored_size).sum(),
+            stored_bytes: containers().filter(|one| !one.borrowed).map(|one| one.stored_size).sum(),
             compression: containers().filter_map(|container| container.codec).map(Codec::name).collect(),
             compressed_header_versions: containers()
                 .filter_map(|container| container.compressed_version)

@@ -37,7 +37,8 @@ pub fn run(input: Input, options: &Options) -> Locations {
     let (mut inventory, found) = Inventory::take(input, &options.settings(Detail::Names), in_file);
     let mut without_uri = Vec::new();
     for (file, located) in inventory.files.iter_mut().zip(&found) {
-        let objects: usize = file.modules.iter().map(|module| module.code.len()).sum();
+        let own = file.modules.iter().filter(|module| !module.container.borrowed);
+        let objects: usize = own.map(|module| module.code.len()).sum();
         if objects > located.len() {
             without_uri.push((file.origin.path.clone(), objects - located.len()));
         }

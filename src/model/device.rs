@@ -73,7 +73,9 @@ impl DeviceCode<'_> {
             return self.objects.iter().any(|object| object.extent == Extent::Skipped);
         }
         self.objects.iter().any(|object| {
-            !object.kernels.is_empty() || object.variables.iter().any(|variable| self.is_users(variable))
+            object.extent == Extent::Share
+                || !object.kernels.is_empty()
+                || object.variables.iter().any(|variable| self.is_users(variable))
         })
     }
 
@@ -100,6 +102,8 @@ pub struct Container {
     pub compressed_version: Option<u16>,
     /// The code lies in kpack archives.
     pub split: bool,
+    /// The code lies in another member of a static library, and is counted there.
+    pub borrowed: bool,
     /// Bytes on disk.
     pub stored_size: u64,
 }
@@ -153,6 +157,9 @@ impl CodeObject {
 pub enum Extent {
     /// No GPU that was asked about loads it, so only its container's entry was read.
     Skipped,
+    /// Only the names that the file registers are known. The others belong to a static library's
+    /// other members.
+    Share,
     /// All is known but its kernels' shared memory.
     Tables,
     Whole,

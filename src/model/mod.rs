@@ -8,6 +8,7 @@ mod limits;
 mod linkage;
 mod names;
 mod object_set;
+mod pool;
 mod table;
 
 use serde::Serialize;
@@ -22,6 +23,7 @@ pub use limits::*;
 pub use linkage::*;
 pub use names::*;
 pub use object_set::ObjectSet;
+pub use pool::Pool;
 pub use table::{NameTable, Presence};
 
 /// The GPU runtime that a module is registered with.

@@ -20,6 +20,8 @@ pub struct Located<'a> {
     pub defects: Vec<Defect>,
     pub errors: Vec<anyhow::Error>,
     pub split: bool,
+    /// The static library in another member of which it lies.
+    pub lender: Option<&'a StaticLibrary<'a>>,
     /// The targets whose kpack archive is there, but lacks the module.
     pub lost: Vec<Target>,
 }
@@ -36,7 +38,8 @@ pub struct Surroundings<'s, 'a> {
 
 impl<'a> Located<'a> {
     pub fn new(runtime: Runtime, stored: Stored<'a>) -> Self {
-        Self { runtime, stored, defects: Vec::new(), errors: Vec::new(), split: false, lost: Vec::new() }
+        let (defects, errors, lost) = Default::default();
+        Self { runtime, stored, defects, errors, split: false, lender: None, lost }
     }
 
     pub fn nowhere(runtime: Runtime, flaw: Flaw) -> Self {
@@ -119,7 +122,7 @@ fn locate_import<'a>(
     };
     match fatbin::offload_entries(image, runtime) {
         Ok(entries) if entries.is_empty() => match linked() {
-            Some(data) => Located::new(runtime, Stored::FatBinary(data)),
+            Some(data) => Located { lender: library, ..Located::new(runtime, Stored::FatBinary(data)) },
             None => host_only(runtime, &name),
         },
         Ok(entries) => Located::new(runtime, Stored::Entries(entries)),

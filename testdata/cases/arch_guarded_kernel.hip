@@ -1,5 +1,5 @@
 // The guard removes the whole kernel, not only its body, for one GPU.
-// builds: linux:14,19,22 windows:14,19,22 rdc
+// builds: linux:14,19,22 windows:14,19,22 rdc rdc-static-library
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
 // expect: warning partial-kernel | matrix_path | gfx1030

@@ -1,5 +1,5 @@
 // Names agree; the struct passed by value does not.
-// builds: linux:14,19,22 windows:14,19,22 dwarf4-types dwarf-compressed debug-link build-id arm64 rdc rdc-new-driver
+// builds: linux:14,19,22 windows:14,19,22 dwarf4-types dwarf-compressed debug-link build-id arm64 rdc rdc-new-driver rdc-static-library
 // prebuilt: linux:22 windows:22 debug-link
 // gpus: gfx90a
 // flags: -g

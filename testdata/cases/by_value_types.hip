@@ -1,5 +1,5 @@
 // Nested, templated, padded, empty and lambda types by value, all sound.
-// builds: linux:14,19,22 windows:14,19,22 dwarf4-types rdc arm64
+// builds: linux:14,19,22 windows:14,19,22 dwarf4-types rdc arm64 rdc-static-library
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
 // flags: -g

@@ -1,5 +1,5 @@
 // Same shift with two launches: the first name resolves, but to the code of the second lambda.
-// builds: linux:14,19,22 windows:14,19,22 rdc
+// builds: linux:14,19,22 windows:14,19,22 rdc rdc-static-library
 // prebuilt: linux:22
 // gpus: gfx90a
 // expect: error missing-kernel lambda-number | {lambda()#3} | gfx90a

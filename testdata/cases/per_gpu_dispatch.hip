@@ -1,5 +1,5 @@
 // One instantiation per tuning, all but one empty on each GPU; the host picks at run time. This is deliberate.
-// builds: linux:19,22 windows:22 rdc rdc-new-driver
+// builds: linux:19,22 windows:22 rdc rdc-new-driver rdc-static-library
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
 // expect: warning partial-kernel | sort<90, 64> | gfx1030

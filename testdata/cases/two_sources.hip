@@ -1,6 +1,6 @@
 // Two sources share a template kernel and have private names in common, with different layouts.
 // builds: linux:14,19,22 windows:22 rdc rdc-clang14 rdc-static-library rdc-new-driver static-runtime mold partial-link lto
-// prebuilt: linux:22 rdc
+// prebuilt: linux:22 rdc rdc-static-library
 // gpus: gfx90a
 // flags: -g
 // with: two_sources_other.hip

@@ -1,5 +1,5 @@
 // The host registers 256 bytes; gfx1030 defines 128.
-// builds: linux:14,19,22 windows:14,19,22 rdc rdc-clang14 static-runtime arm64
+// builds: linux:14,19,22 windows:14,19,22 rdc rdc-clang14 static-runtime arm64 rdc-static-library
 // prebuilt: linux:22
 // gpus: gfx90a gfx1030
 // expect: error variable-size | weights | gfx1030

@@ -46,7 +46,12 @@ fn seeds() -> Vec<Vec<u8>> {
                 "windows.obj",
                 "windows-delay-load.dll",
             ];
-            let others = ["cuda_lambda_shift-nvcc-rdc.so", "arg_layout_ifdef-linux22.so", "wave-lines.o"];
+            let others = [
+                "cuda_lambda_shift-nvcc-rdc.so",
+                "arg_layout_ifdef-linux22.so",
+                "wave-lines.o",
+                "two_sources-rdc-static-library.a",
+            ];
             styles
                 .iter()
                 .map(|style| fixture(&format!("styles-{style}")))

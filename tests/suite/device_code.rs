@@ -10,7 +10,7 @@ use crate::support::{fat, find, fixture, patched};
 use crate::{assert_says, check, said};
 
 fn registering(fat_binary: Vec<u8>) -> Vec<u8> {
-    synthetic::host(&[Module { registered: vec!["k".into()], fat_binary, detour: vec![] }])
+    synthetic::host(&[Module { registered: vec!["k".into()], fat_binary, ..Module::default() }])
 }
 
 fn bundled(target: &str, code: Vec<u8>) -> Vec<u8> {

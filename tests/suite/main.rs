@@ -31,6 +31,7 @@ mod policy;
 mod schemas;
 mod shortcuts;
 mod side_files;
+mod static_library;
 mod support_command;
 mod tracing;
 mod why;

@@ -7,12 +7,17 @@ use object::{
 };
 use rmp::encode;
 
-use super::fat;
+use super::{containers, fat};
+
+const IMPORTED: &str = "__hip_fatbin";
 
 #[derive(Clone, Default)]
 pub struct Module {
     pub registered: Vec<String>,
+    /// If empty, the module imports one.
     pub fat_binary: Vec<u8>,
+    /// What the host calls the handles of the first names. The others have no symbol.
+    pub host_symbols: Vec<String>,
     /// Machine code to run before the first name is registered.
     pub detour: Vec<u8>,
 }
@@ -24,7 +29,7 @@ pub fn module(registered: &[impl AsRef<str>], targets: &[(&str, &[impl AsRef<str
     Module {
         registered: registered.iter().map(|name| name.as_ref().into()).collect(),
         fat_binary: fat::bundle(&entries),
-        detour: vec![],
+        ..Module::default()
     }
 }
 
@@ -121,15 +126,22 @@ pub fn host(modules: &[Module]) -> Vec<u8> {
     };
     let mut handles = std::collections::HashMap::new();
     for module in modules {
-        let bundle = place(&mut object, bundles, &module.fat_binary, 8);
+        let bundle = if module.fat_binary.is_empty() {
+            (define(&mut object, IMPORTED, SymbolKind::Data, SymbolSection::Undefined, 0, 0), 0)
+        } else {
+            place(&mut object, bundles, &module.fat_binary, 8)
+        };
         let wrapper = place(&mut object, wrappers, &[&b"FPIH\x01"[..], &[0; 19]].concat(), 8);
         relocate(&mut object, wrappers, wrapper.1 + 8, bundle, elf::R_X86_64_64);
         let constructor = place(&mut object, text, b"\x53", 1); // push rbx
         emit(&mut object, b"\x48\x8d\x3d", wrapper); // lea rdi
         emit(&mut object, b"\xe8", (open, 0));
         place(&mut object, text, &[b"\x48\x89\xc3", &module.detour[..]].concat(), 1); // mov rbx, rax
-        for name in &module.registered {
+        for (index, name) in module.registered.iter().enumerate() {
             let handle = *handles.entry(name).or_insert_with(|| place(&mut object, data, &[0; 8], 8));
+            if let Some(symbol) = module.host_symbols.get(index) {
+                define(&mut object, symbol, SymbolKind::Data, SymbolSection::Section(data), handle.1, 8);
+            }
             let string = place(&mut object, strings, &[name.as_bytes(), b"\0"].concat(), 1);
             emit(&mut object, b"\x48\x89\xdf\x48\x8d\x35", handle); // mov rdi, rbx; lea rsi
             emit(&mut object, b"\x48\x8d\x0d", string); // lea rcx
@@ -140,6 +152,24 @@ pub fn host(modules: &[Module]) -> Vec<u8> {
         relocate(&mut object, initializers, slot.1, constructor, elf::R_X86_64_64);
     }
     object.write().unwrap()
+}
+
+/// As `--emit-static-lib` makes it: `device.o` has the fat binary, and `N.o` the Nth module.
+pub fn static_library(fat_binary: &[u8], modules: &[Module]) -> Vec<u8> {
+    let mut device = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+    let section = device.add_section(vec![], ".hip_fatbin".into(), SectionKind::ReadOnlyData);
+    device.append_section_data(section, fat_binary, 8);
+    let index = |place: usize| {
+        [&1_u32.to_be_bytes()[..], &(place as u32).to_be_bytes(), IMPORTED.as_bytes(), b"\0"].concat()
+    };
+    // The member without a name is the index of symbols, and the next starts where it ends.
+    let device_place = containers::ar(&[("", &index(0))], false).len();
+    let mut members =
+        vec![(String::new(), index(device_place)), ("device.o".into(), device.write().unwrap())];
+    for (number, module) in modules.iter().enumerate() {
+        members.push((format!("{number}.o"), host(std::slice::from_ref(module))));
+    }
+    containers::ar(&Vec::from_iter(members.iter().map(|(name, bytes)| (&**name, &**bytes))), false)
 }
 
 /// `fold<lanes, n>(int*)` for each `n` below `count`.

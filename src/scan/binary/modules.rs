@@ -43,6 +43,7 @@ impl<'a> Scanned<'_, 'a> {
 
 fn module<'a>(located: Located<'a>, mut device: DeviceCode<'a>, loading: Loading) -> Placed<'a> {
     device.container.split = located.split;
+    device.container.borrowed = located.lender.is_some();
     device.defects.extend(located.defects);
     located.errors.iter().for_each(|error| device.record(None, error));
     // The code was built, and lost later. Without a place for it, it would also be reported as a

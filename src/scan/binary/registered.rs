@@ -28,7 +28,7 @@ impl<'s, 'a> FileReader<'s, 'a> {
         let locate_all = |modules: &[HostModule]| -> Vec<Located<'a>> {
             modules.iter().map(|module| locate::module(module, around)).collect()
         };
-        let (ahead, HostHalf { mut recovered, launches, postponed }) = rayon::join(
+        let (mut ahead, HostHalf { mut recovered, launches, postponed }) = rayon::join(
             || ReadAhead::of(self, form, &locate_all(expected)),
             || self.read_host_half(image, wrappers),
         );
@@ -47,6 +47,7 @@ impl<'s, 'a> FileReader<'s, 'a> {
         }
 
         let mut located = locate_all(&recovered.modules);
+        ahead.add_shares(self, &located, &recovered.modules);
         for &(runtime, address) in &wrappers.broken {
             located.push(Located::nowhere(runtime, Flaw::BrokenWrapper { address }));
         }

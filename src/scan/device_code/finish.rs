@@ -9,8 +9,13 @@ use super::focus::Focus;
 use crate::fatbin::Stored;
 use crate::gpu::Target;
 use crate::inflate::Inflater;
-use crate::model::{Binary, CodeObject, Excess, Extent, Form, Launch, Launches, Loading, Module, OptedIn};
+use crate::model::{
+    Binary, CodeObject, Excess, Extent, Form, HostSymbols, Launch, Launches, Loading, Module, OptedIn,
+    Registration,
+};
+use crate::name::{self, Verdict};
 use crate::settings::Settings;
+use crate::text;
 
 pub fn finish<'a>(
     binary: &mut Binary<'a>,
@@ -20,7 +25,8 @@ pub fn finish<'a>(
     settings: &Settings,
 ) {
     let has = |module: &Module, extent| module.device.objects.iter().any(|object| object.extent == extent);
-    if !binary.modules.iter().any(|module| has(module, Extent::Skipped) || has(module, Extent::Tables)) {
+    let mut objects = binary.modules.iter().flat_map(|module| &module.device.objects);
+    if objects.all(|object| object.extent == Extent::Whole) {
         return;
     }
     let (focus, demands) = (Focus::of(settings), Demands::of(&binary.launches));
@@ -40,6 +46,11 @@ pub fn finish<'a>(
                 DeviceReader { file, form, inflater, skips: &|_| done.clone(), extent, divide: true };
             module.device.add_reading(reader.read(stored));
         };
+        if has(module, Extent::Share)
+            && (has_null_launch || needs_other_names(module) || is_amiss(module, &focus, &demands, true))
+        {
+            read_on(module, Extent::Share, Extent::Whole);
+        }
         let asks_for_shared_memory =
             module.registrations.iter().any(|registration| demands.limits_shared_memory(registration.handle));
         if asks_for_shared_memory && has(module, Extent::Tables) {
@@ -55,6 +66,17 @@ pub fn finish<'a>(
             );
         }
     });
+}
+
+/// A hollow kernel is weighed against the other kernels, and a host symbol may name one of them.
+fn needs_other_names(module: &Module) -> bool {
+    let names_another = |registration: &Registration| {
+        let HostSymbols::Others(symbols) = &registration.host_symbols else { return false };
+        let registered = text::lossy(registration.name);
+        symbols.iter().all(|symbol| name::compare(&text::lossy(symbol), &registered) == Verdict::Different)
+    };
+    let mut kernels = module.device.objects.iter().flat_map(|object| &object.kernels);
+    kernels.any(|kernel| kernel.body.is_hollow()) || module.registrations.iter().any(names_another)
 }
 
 /// The most that the launches of each kernel are known to ask for.
@@ -92,7 +114,7 @@ struct Seen<'d> {
     is_odd: bool,
 }
 
-/// Whether a finding about the module could depend on the code objects that were skipped.
+/// Whether a finding about the module could depend on the code objects or names that were left out.
 fn is_amiss(module: &Module, focus: &Focus, demands: &Demands, hollow_matters: bool) -> bool {
     let device = &module.device;
     if !device.defects.is_empty() || !device.gaps.is_empty() {

@@ -9,12 +9,13 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::binary::FileReader;
+use super::locate::Located;
 use crate::device::{self, Reader};
 use crate::fatbin::{Entry, Stored};
 use crate::gap::{Gap, GapKind};
 use crate::gpu::Target;
 use crate::inflate::Inflater;
-use crate::model::{CodeObject, DeviceCode, Extent, Form};
+use crate::model::{CodeObject, DeviceCode, Extent, Form, Pool, Registration};
 pub use finish::finish;
 use focus::Focus;
 
@@ -39,6 +40,21 @@ impl<'a> FileReader<'_, 'a> {
         };
         devices.sort_by_key(|(index, _)| *index);
         devices.into_iter().map(|(_, device)| device).collect()
+    }
+
+    /// This file's part of a fat binary that lies in another member of its static library.
+    pub fn read_share(&self, located: &Located, registrations: &[Registration]) -> Option<DeviceCode<'a>> {
+        let (Some(library), Stored::FatBinary(data)) = (located.lender, &located.stored) else { return None };
+        // A thread that waited for others would take on further members, and each would read it too.
+        let reader = DeviceReader {
+            file: &[],
+            form: Form::Object,
+            inflater: self.inflater,
+            skips: &|_| Vec::new(),
+            extent: Extent::Whole,
+            divide: false,
+        };
+        Some(library.pool(data, || Pool::of(reader.read(&located.stored))).share(self.file, registrations))
     }
 }
 
