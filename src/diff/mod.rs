@@ -59,7 +59,7 @@ pub struct Changes {
     pub targets_lost: Vec<Target>,
     /// Gone, but their GPUs load another target now, or were not asked about.
     pub targets_replaced: Vec<Target>,
-    /// Mangled, without unit hashes, as are the next three.
+    /// Mangled, without unit hashes or library versions, as are the next three.
     pub kernels_added: Vec<String>,
     /// Those that only the old one has.
     pub kernels_removed: Vec<String>,
@@ -75,7 +75,7 @@ pub struct Changes {
 #[derive(Debug, Clone, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Lost {
-    /// Mangled, without unit hashes.
+    /// Mangled, without unit hashes or library versions.
     pub name: String,
     /// The targets that had it.
     pub targets: Vec<Target>,

@@ -52,7 +52,11 @@ pub fn names_of(scanned: &Scanned) -> NamesByIdentity {
                 let mut targets = row.targets(module);
                 targets.retain(|target| !module.device.defects.iter().any(|defect| defect.stops(target)));
                 let kind = if is_kernel { Kind::Kernel } else { Kind::Variable };
-                merge(&mut all, name::identity(&name), Named { kind, targets });
+                merge(
+                    &mut all,
+                    name::without_library_versions(&name::identity(&name)),
+                    Named { kind, targets },
+                );
             }
         }
     }

@@ -1,5 +1,9 @@
 //! What can be told from a mangled name without demangling it, which costs a hundred times more.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::demangle::{self, Abi};
 
 pub const STUB_PREFIX: &str = "__device_stub__";
@@ -174,21 +178,33 @@ pub fn identity(name: &str) -> String {
     if let Some(place) = region_place(stem(name)) {
         return format!("{REGION_PREFIX}0_0_{place}");
     }
-    const MOST_DIGITS: usize = 3;
-    let (mut rest, mut kept) = (stem(name), String::new());
     // nvcc names a unit's private namespaces after a hash of the unit.
     let is_private = |text: &str| text.starts_with("_GLOBAL__N__") || text.starts_with("_INTERNAL_");
-    while let Some((at, _)) = rest.match_indices('_').find(|(at, _)| is_private(&rest[*at..])) {
+    let first_private =
+        |text: &str| text.match_indices('_').map(|(at, _)| at).find(|at| is_private(&text[*at..]));
+    with_namespaces_renamed(stem(name), first_private, "12_GLOBAL__N_1")
+}
+
+/// CUB, Thrust and AMD's versions of them put their release and the list of GPUs into the name of
+/// an inline namespace, so that one more GPU renames every kernel. This calls them all `_V`.
+pub fn without_library_versions(name: &str) -> String {
+    static VERSIONED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[0-9](_V|CUB|THRUST|HIPCUB|ROCPRIM)_[0-9]{6}_").expect("it is valid"));
+    with_namespaces_renamed(name, |text| Some(VERSIONED.find(text)?.start() + 1), "2_V")
+}
+
+/// `first` says where the next such identifier starts. Substitutions go by position, so they hold.
+fn with_namespaces_renamed(name: &str, first: impl Fn(&str) -> Option<usize>, new: &str) -> String {
+    const MOST_DIGITS: usize = 3;
+    const SHORTEST: usize = 11;
+    let (mut rest, mut kept) = (name, String::new());
+    while let Some(at) = first(rest) {
         // Its length stands before it, perhaps right after digits that end another identifier.
         let digits = rest[..at].bytes().rev().take_while(u8::is_ascii_digit).count().min(MOST_DIGITS);
-        let lengths =
+        let mut lengths =
             (1..=digits).rev().filter_map(|digits| Some((digits, source_name(&rest[at - digits..])?)));
-        let Some((digits, (_, after))) =
-            lengths.into_iter().find(|(_, (unit, _))| unit.len() > "_INTERNAL_".len())
-        else {
-            break;
-        };
-        kept.extend([&rest[..at - digits], "12_GLOBAL__N_1"]);
+        let Some((digits, (_, after))) = lengths.find(|(_, (old, _))| old.len() >= SHORTEST) else { break };
+        kept.extend([&rest[..at - digits], new]);
         rest = after;
     }
     kept + rest

@@ -23,7 +23,7 @@ pub use contrast::Contrast;
 pub use demangle::{Abi, demangle, readable};
 pub use mangled::{
     ANONYMOUS, LAUNCHER_PREFIX, MD5_PREFIX, STUB_PREFIX, family, has_internal_linkage, identity, is_template,
-    stem, without_lambda_numbers,
+    stem, without_lambda_numbers, without_library_versions,
 };
 pub use neutral::{Entity, type_key};
 pub use parameters::{Closure, Parameters};

@@ -130,6 +130,7 @@ impl Baseline {
 
     fn add(&mut self, mut entry: Entry) {
         entry.path = versionless(&entry.path);
+        entry.name = name::without_library_versions(&entry.name);
         self.paths_by_file_name.entry(file_name(&entry.path).into()).or_default().insert(entry.path.clone());
         let alike = self.files.entry(entry.path.clone()).or_default().entry(entry.name.clone()).or_default();
         let is_same_fault = |known: &&mut Entry| {
@@ -171,6 +172,7 @@ impl<'b> KnownFaults<'b> {
     /// `modules` is how many of the file's modules have this fault, if it has no name.
     pub fn fitting(&self, observation: &Observation, modules: usize) -> Vec<&'b Entry> {
         let name = observation.symbol.as_ref().map(|symbol| name::identity(&symbol.name)).unwrap_or_default();
+        let name = name::without_library_versions(&name);
         let fits = |entry: &&Entry| {
             // An entry without a kind may stand for modules that lack a GPU under either rule.
             let is_either = entry.kind.is_none()

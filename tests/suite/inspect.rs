@@ -119,6 +119,25 @@ fn diff_fails_only_when_a_gpu_loses_code() {
 }
 
 #[test]
+fn diff_follows_a_kernel_that_its_librarys_version_renames() {
+    let name = |namespace: &str| format!("_ZN3cub{}{namespace}4sortINS0_3keyEEEvT_", namespace.len());
+    let old = [name("_V_300500_SM_800")];
+    for namespace in
+        ["_V_300500_SM_800_900", "CUB_200700_800_NS", "THRUST_300001_SM_750_NS", "ROCPRIM_400200_NS"]
+    {
+        let new = [name(namespace)];
+        let lacking = synthetic::module(&new, &[("gfx90a", &new[..]), ("gfx942", &[])]);
+        let sandbox = Sandbox::with(&[
+            ("old", &host(&[sound(&old, &["gfx90a", "gfx942"])])),
+            ("new", &host(&[sound(&new, &["gfx90a", "gfx942"])])),
+            ("lacking", &host(&[lacking])),
+        ]);
+        sandbox.run(&["diff", "old", "new"]).exits(0).omits("removed");
+        sandbox.run(&["diff", "old", "lacking"]).exits(1).says("cub::_V::sort");
+    }
+}
+
+#[test]
 fn diff_gives_no_plain_verdict_on_what_it_could_not_read() {
     fatlint(&["diff", "absent", "cuda.so"]).exits(2).says("No GPU has lost code in what could be read.");
     fatlint(&["diff", "cuda.so", "absent"]).exits(2).says("or it is in what could not be read");

@@ -117,6 +117,18 @@ fn a_stored_baseline_opens() {
 }
 
 #[test]
+fn a_stored_name_with_cubs_version_accepts_its_fault_in_any_version() {
+    let [stored, later] = ["_ZN3cub16_V_300500_SM_8004sortEv", "_ZN3cub20_V_300600_SM_800_9004sortEv"];
+    let entry = format!(r#"{{"path":"a.o","rule":"missing-kernel","name":"{stored}","targets":["gfx90a"]}}"#);
+    let sandbox =
+        Sandbox::with(&[("known.json", format!(r#"{{"version":1,"entries":[{entry}]}}"#).as_bytes())]);
+    for (name, code) in [(stored, 0), (later, 0), (&later.replace("sort", "scan"), 1)] {
+        sandbox.write("a.o", host(&[module(&[name], &[("gfx90a", &["other"])])]));
+        sandbox.run(&["a.o", "--baseline", "known.json"]).exits(code);
+    }
+}
+
+#[test]
 fn writing_a_baseline_destroys_nothing() {
     let sandbox = configured("");
     sandbox.run(&["--write-baseline", "lib/wave.so", "lib"]).exits(2).says("it is a binary or a package");
