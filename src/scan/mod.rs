@@ -278,22 +278,22 @@ impl<T: Send> Scanner<'_, T> {
     fn deliver_host(&self, mut scanned: Scanned, contents: &Contents) -> Result<()> {
         scanned.binary.linkage = linkage::read(contents);
         scanned.complete(self.settings);
-        let may_share = self.settings.detail == Detail::Everything
-            && scanned.binary.form != Form::Object
-            && !self.is_whole_input(scanned.origin, contents);
+        let noted = self.note_exports(&scanned, contents);
         // The rules use one thread and touch little of the file, so the others can let go of it meanwhile.
-        let finish_with_file = || {
-            let exports = may_share.then(|| Exports::of(contents, &scanned.binary)).flatten();
-            contents.release_on_every_thread();
-            exports
-        };
-        let ((), exports) = rayon::join(|| self.hand_over(&scanned), finish_with_file);
+        rayon::join(move || self.hand_over(scanned), || contents.release_on_every_thread());
+        noted
+    }
+
+    fn note_exports(&self, Scanned { origin, binary, .. }: &Scanned, contents: &Contents) -> Result<()> {
+        let may_share = self.settings.detail == Detail::Everything
+            && binary.form != Form::Object
+            && !self.is_whole_input(origin, contents);
         if may_share {
-            let exporting = match exports {
-                Some(exports) => Some((exports, self.keeper.keep(scanned.origin, contents)?)),
+            let exporting = match Exports::of(contents, binary) {
+                Some(exports) => Some((exports, self.keeper.keep(origin, contents)?)),
                 None => None,
             };
-            self.note_linked(scanned.origin, scanned.binary.linkage.clone(), exporting);
+            self.note_linked(origin, binary.linkage.clone(), exporting);
         }
         Ok(())
     }
@@ -315,11 +315,11 @@ impl<T: Send> Scanner<'_, T> {
 
     fn deliver(&self, mut scanned: Scanned) {
         scanned.complete(self.settings);
-        self.hand_over(&scanned);
+        self.hand_over(scanned);
     }
 
-    fn hand_over(&self, scanned: &Scanned) {
-        self.results.push((scanned.origin.clone(), (self.each)(scanned)));
+    fn hand_over(&self, scanned: Scanned) {
+        self.results.push((scanned.origin.clone(), (self.each)(&scanned)));
     }
 
     /// A bug that one file sets off, here or in a parser library, must not cost the other files.
