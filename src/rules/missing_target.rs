@@ -43,7 +43,8 @@ fn no_code(group: &Group, one: &Assessed, gpu: &Gpu) -> Observation {
     };
     let modules = one.standing.lacking.iter().flat_map(|build| build.modules.iter().copied()).collect();
     let built = part.targets_of(one.standing.lacking.iter().copied());
-    let has_only_variables = part.kind == PartKind::Registered && part.file.kernels == 0;
+    let has_only_variables =
+        part.file.variables > 0 && part.file.modules.iter().all(|module| module.kernels == 0);
     let failing = if has_only_variables { "uses of its variables" } else { "launches" };
     let observation =
         Observation::new(Rule::MissingTarget, "no-code", modules, vec![gpu.target().clone()], message)

@@ -42,6 +42,7 @@ fn a_module_that_lacks_a_gpu_is_a_warning_that_can_be_denied() {
 fn a_file_without_kernels_is_not_said_to_launch_any() {
     check_built(&["ampere.o", "--gpu", "H100"]).exits(1).says("launches fail");
     check_built(&["variable.o", "--gpu", "H100"]).exits(1).says("uses of its variables fail");
+    fatlint(&["foreign_host-riscv.so", "--gpu", "gfx1031"]).exits(2).says("launches fail");
 }
 
 #[test]
