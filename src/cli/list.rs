@@ -8,7 +8,7 @@ use clap::Args;
 use super::arguments::{Format, Reading};
 use super::output::Terminal;
 use super::{progress, symbols};
-use crate::gpu::{Driver, Target};
+use crate::gpu::{self, Driver, Target};
 use crate::list::uris::Locations;
 use crate::list::{ListedCode, ListedFamily, ListedFile, Listing};
 use crate::report::style::{BOLD, PLAIN, Page};
@@ -158,8 +158,8 @@ fn write_entries(page: &mut Page, files: &[&ListedFile], families: &[ListedFamil
     entries.sort_by_key(|(_, code)| std::cmp::Reverse(stored(code)));
     let mut rows = vec![["in file", "targets", "path"].map(String::from).to_vec()];
     for (path, code) in entries.iter().take(ENTRIES_SHOWN) {
-        let targets = Target::by_age(code.iter().map(|one| one.target.clone()).collect());
-        rows.push(vec![text::byte_size(stored(code)), text::listed(&targets, ITEMS_IN_A_CELL), path.clone()]);
+        let targets = Vec::from_iter(code.iter().map(|one| one.target.clone()));
+        rows.push(vec![text::byte_size(stored(code)), gpu::listed(&targets, ITEMS_IN_A_CELL), path.clone()]);
     }
     page.gap();
     page.table("  ", &rows);

@@ -196,6 +196,7 @@ pub fn without_library_versions(name: &str) -> String {
 /// `first` says where the next such identifier starts. Substitutions go by position, so they hold.
 fn with_namespaces_renamed(name: &str, first: impl Fn(&str) -> Option<usize>, new: &str) -> String {
     const MOST_DIGITS: usize = 3;
+    /// `_INTERNAL_` and a character. A shorter one means that too few digits were taken for its length.
     const SHORTEST: usize = 11;
     let (mut rest, mut kept) = (name, String::new());
     while let Some(at) = first(rest) {

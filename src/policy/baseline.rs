@@ -171,6 +171,9 @@ pub struct KnownFaults<'b>(Vec<&'b Entries>);
 impl<'b> KnownFaults<'b> {
     /// `modules` is how many of the file's modules have this fault, if it has no name.
     pub fn fitting(&self, observation: &Observation, modules: usize) -> Vec<&'b Entry> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
         let name = observation.symbol.as_ref().map(|symbol| name::identity(&symbol.name)).unwrap_or_default();
         let name = name::without_library_versions(&name);
         let fits = |entry: &&Entry| {

@@ -73,8 +73,8 @@ pub fn check_own_targets(part: &Part, observed: &mut Observed) {
     }
     lacks.retain(|(_, lacked)| !lacked.is_empty());
     if !lacks.is_empty() {
-        let lacked = Target::by_age(lacks.iter().flat_map(|(_, lacked)| lacked.clone()).collect());
-        observed.add(&part.origin, observe(part, &lacks, &text::briefly_listed(&lacked)));
+        let lacked = Vec::from_iter(lacks.iter().flat_map(|(_, lacked)| lacked.clone()));
+        observed.add(&part.origin, observe(part, &lacks, &gpu::briefly_listed(&lacked)));
     }
     check_side_files(part, &gpus, observed);
 }

@@ -187,7 +187,7 @@ impl<'s> Search<'s, '_> {
     fn absent_from_embedded_code(&self) -> Option<Lead> {
         let embedded =
             self.scanned.binary.modules.iter().filter(|module| module.loading == Loading::OnRequest);
-        let targets = Target::by_age(embedded.flat_map(|module| module.device.targets()).collect());
+        let targets = Vec::from_iter(embedded.flat_map(|module| module.device.targets()));
         if targets.is_empty() {
             return None;
         }
@@ -197,7 +197,7 @@ impl<'s> Search<'s, '_> {
             format!("the program asks for {}, which its embedded code lacks", shown_name(&name.text));
         Some(
             Lead::new(Certainty::Certain, Some(Rule::MissingKernel), &self.scanned.origin.path, message)
-                .advise(Topic::BuiltFor, text::all_listed(&targets))
+                .advise(Topic::BuiltFor, gpu::all_listed(&targets))
                 .advise(Topic::LikelyCause, "the kernel stands under an #if that these targets do not pass")
                 .advise(Topic::Fix, "build for a later GPU, or do not ask for this kernel on older ones"),
         )
